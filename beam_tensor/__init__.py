@@ -1,0 +1,1 @@
+"""Ragged sequences to training-ready tensors, on Apache Beam."""

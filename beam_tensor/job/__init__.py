@@ -1,0 +1,1 @@
+"""A job file, checked and turned into a pipeline."""

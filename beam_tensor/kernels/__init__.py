@@ -1,0 +1,1 @@
+"""Serial Numba loops on flat buffers. They check nothing: callers validate and allocate."""

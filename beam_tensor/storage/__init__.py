@@ -1,0 +1,1 @@
+"""Planning reads, shard formats, the manifest and the loader."""

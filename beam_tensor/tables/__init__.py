@@ -1,0 +1,1 @@
+"""Each step as a plain function on Arrow tables."""
