@@ -5,7 +5,9 @@ from numpy.typing import NDArray
 
 from beam_tensor.kernels import bijection
 from beam_tensor.streams.arguments import INT64_MAX, integer, span
-from beam_tensor.streams.seeds import seed_key
+from beam_tensor.streams.seeds import resolve_seed, seed_key
+from beam_tensor.streams.stream import Stream
+from beam_tensor.streams.stream_permutation import StreamPermutation
 
 
 class Permutation:
@@ -54,3 +56,12 @@ class Permutation:
             offset = start + in_full_runs - rest_start
             bijection.permute_runs(self._key, rest, full_runs, offset, rest_start, inverse, out[in_full_runs:])
         return out
+
+
+def permutation_of(n: int, seed: int | Stream | None, within: int | None = None) -> Permutation | StreamPermutation:
+    """Return `ops.randperm(n, seed=seed)` as an object that pickles small and gives slices. A stream does not move."""
+    if not isinstance(seed, Stream):
+        return Permutation(n, resolve_seed(seed), within)
+    if within is not None and integer("within", within, 1) < integer("n", n):
+        raise ValueError(f"{type(seed).__name__} shuffles all rows in one call; drop `within` or use an integer seed")
+    return StreamPermutation(n, seed)
