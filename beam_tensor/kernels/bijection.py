@@ -17,8 +17,9 @@ from numpy.typing import NDArray
 from beam_tensor.kernels.jit import inline, kernel
 
 LONGEST_TABLE = 4096
-# Two positions in one grid row keep their distance with an excess chance of about size ** (-_ROUNDS / 4).
-_ROUNDS = 12
+# Two positions in one grid row keep their distance with an excess chance of about size ** (-rounds / 4). These
+# numbers of rounds hold that below 2**-36.
+_ROUNDS, _ROUNDS_WHEN_LARGE, _LARGE = 12, 8, 2**20
 # Positions that go through each round together; both their coordinates stay in the first-level cache.
 _BLOCK = 1024
 
@@ -125,8 +126,9 @@ def _encipher(
 
     `cells` holds a block of column numbers and then one of row numbers. The casts keep the loop in 32-bit lanes.
     """
-    for step in range(_ROUNDS):
-        turn = _ROUNDS - 1 - step if inverse else step
+    rounds = _ROUNDS if uint64(width) * uint64(height) < uint64(_LARGE) else _ROUNDS_WHEN_LARGE
+    for step in range(rounds):
+        turn = rounds - 1 - step if inverse else step
         round_key = _draw(key, turn)
         inner_key, outer_key = uint32(round_key), uint32(round_key >> uint64(32))
         modulus = uint32(height if turn & 1 else width)

@@ -13,8 +13,10 @@ def spread_words(
     words: NDArray[np.int32], centre: float, radius: float, least: float, most: float, out: NDArray[Any]
 ) -> None:
     """Spread signed words evenly over `centre` +- `radius` in float64, clip, and round once to the type of `out`."""
+    step = radius * 2.0**-31
+    origin = centre + step / 2
     for i in range(out.size):
-        value = centre + radius * ((words[i] + 0.5) * 2.0**-31)
+        value = origin + step * words[i]
         value = value if value > least else least
         out[i] = value if value < most else most
 

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from beam_tensor.kernels.jit import inline, kernel
 
+Floats = NDArray[np.float64]
+
 # Numerators and denominators, highest power first, from Wichura's Algorithm AS 241.
 # fmt: off
 _CENTRE = (
@@ -40,6 +42,16 @@ _LOG_2 = 0.6931471805599453
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 
+def normal_quantiles(shares: Floats) -> Floats:
+    """Return, for each share, the z that has that much of the standard normal's mass between 0 and itself.
+
+    Each share lies strictly between -0.5 and 0.5, and its z has the same sign.
+    """
+    out = np.empty_like(shares)
+    _quantiles(shares, np.empty(shares.size, np.intp), np.empty_like(shares), out)
+    return out
+
+
 @inline
 def _polynomial(coefficients: Any, x: float) -> float:
     total = coefficients[0]
@@ -63,16 +75,18 @@ def _log(x: float) -> Any:
 
 
 @kernel
-def normal_quantiles(shares: NDArray[np.float64], out: NDArray[np.float64]) -> None:
-    """Write the z that has `shares[i]` of the standard normal's mass between 0 and itself. Both have one sign.
-
-    Each share lies strictly between -0.5 and 0.5, and the arrays do not overlap.
-    """
-    # The centre's formula goes over everything, since a loop without branches vectorises; 15% is then redone.
+def _quantiles(shares: Floats, places: NDArray[np.intp], tails: Floats, out: Floats) -> None:
+    # Only loops without branches vectorise. So the centre's formula goes over everything, and the 15% that lie in the
+    # tails are collected and done again.
     for i in range(shares.size):
         out[i] = shares[i] * _ratio(_CENTRE, 0.180625 - shares[i] * shares[i])
+    count = 0
     for i in range(shares.size):
-        if abs(shares[i]) > 0.425:
-            depth = math.sqrt(-_log(0.5 - abs(shares[i])))
-            z = _ratio(_TAIL, depth - 1.6) if depth <= 5.0 else _ratio(_FAR_TAIL, depth - 5.0)
-            out[i] = math.copysign(z, shares[i])
+        places[count], tails[count] = i, 0.5 - abs(shares[i])
+        count += abs(shares[i]) > 0.425
+    for i in range(count):
+        depth = math.sqrt(-_log(tails[i]))
+        near, far = _ratio(_TAIL, depth - 1.6), _ratio(_FAR_TAIL, depth - 5.0)
+        tails[i] = near if depth <= 5.0 else far
+    for i in range(count):
+        out[places[i]] = math.copysign(tails[i], shares[places[i]])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from beam_tensor.kernels.floats import spread_pairs
 from beam_tensor.kernels.normal import normal_quantiles
 from beam_tensor.kernels.philox import philox_words
-from beam_tensor.ops.rounding import range_in, store_rounded
+from beam_tensor.ops.rounding import check_fits, range_in, store_rounded
 from beam_tensor.ops.sampler import Sampler
 from beam_tensor.streams.arguments import finite
 from beam_tensor.streams.runs import Runs
@@ -52,9 +52,12 @@ class NormalSampler(Sampler):
         if self.truncate is not None and self.truncate <= 0:
             raise ValueError(f"truncate must be above 0 standard deviations, or None, not {truncate}")
         reach = self.std * min(self.truncate or _WIDEST_Z, _WIDEST_Z)
-        self._range = range_in(self.dtype, self.mean - reach, self.mean + reach, include_high=True)
-        self._shares = (-_WIDEST_SHARE, _WIDEST_SHARE)
-        if self.truncate is not None:
+        low, high = self.mean - reach, self.mean + reach
+        if self.truncate is None:
+            check_fits(self.dtype, low, high)
+            self._shares = (-_WIDEST_SHARE, _WIDEST_SHARE)
+        else:
+            self._range = range_in(self.dtype, low, high, include_high=True)
             self._shares = (self._share_up_to(self._range.low), self._share_up_to(self._range.high))
 
     def _share_up_to(self, value: float) -> float:
@@ -63,9 +66,7 @@ class NormalSampler(Sampler):
 
         # Positive floats are in the order of their bits.
         def quantile(bits: int) -> float:
-            found = np.empty(1)
-            normal_quantiles(np.array([bits], np.int64).view(np.float64), found)
-            return float(found[0])
+            return float(normal_quantiles(np.array([bits], np.int64).view(np.float64))[0])
 
         bits = bisect.bisect_left(range(np.float64(_WIDEST_SHARE).view(np.int64)), abs(z), key=quantile)
         return math.copysign(np.int64(bits).view(np.float64), z)
@@ -75,9 +76,9 @@ class NormalSampler(Sampler):
         low, high = self._shares
         for place, block in runs.blocks():
             words = philox_words(key, 0, 0, *block.times(2)).view(np.int32)
-            shares, values = np.empty((2, words.size // 2))
+            shares = np.empty(words.size // 2)
             spread_pairs(words, (low + high) / 2, (high - low) / 2, low, high, shares)
-            normal_quantiles(shares, values)
+            values = normal_quantiles(shares)
             values *= self.std
             values += self.mean
             if self.truncate is not None:  # the last bit of a quantile can cross the bound

@@ -22,11 +22,16 @@ class Range(NamedTuple):
     most: float
 
 
-def range_in(dtype: np.dtype[Any], low: float, high: float, include_high: bool) -> Range:
-    """Fit the range from `low` to `high` to a float dtype."""
+def check_fits(dtype: np.dtype[Any], low: float, high: float) -> None:
+    """Raise if values from `low` to `high` could overflow a float dtype."""
     largest = float(ml_dtypes.finfo(dtype).max)
     if low < -largest or high > largest:
         raise ValueError(f"{dtype} ends at {largest:g}, short of the range {low:g} to {high:g}; use a wider dtype")
+
+
+def range_in(dtype: np.dtype[Any], low: float, high: float, include_high: bool) -> Range:
+    """Fit the range from `low` to `high` to a float dtype."""
+    check_fits(dtype, low, high)
 
     def beside(value: float, direction: float) -> float:
         with np.errstate(over="ignore", under="ignore"):

@@ -27,7 +27,9 @@ class Sampler(abc.ABC):
         """Raise if a tensor of this many elements is too large to be made in parts."""
         if elements > self.max_elements:
             mend = "; use an integer seed, which can jump ahead" if self.max_elements < MAX_ELEMENTS else ""
-            raise ValueError(f"this stream gives slices of {self.max_elements:,} elements, not {elements:,}{mend}")
+            raise ValueError(
+                f"this stream makes at most {self.max_elements:,} elements in parts, not {elements:,}{mend}"
+            )
 
     def take(self, first: int, count: int, out: NDArray[Any] | None = None) -> NDArray[Any]:
         """Return `count` elements from position `first`."""

@@ -15,6 +15,9 @@ from beam_tensor.streams.runs import Runs
 from beam_tensor.streams.seeds import resolve_seed, seed_key
 from beam_tensor.streams.stream import Stream
 
+# A value takes about a nanosecond, so in smaller blocks the Python calls between the kernels would show.
+_BLOCK = 2**18
+
 
 def uniform_random(
     shape: Shape,
@@ -73,7 +76,7 @@ class UniformSampler(Sampler):
         low, high, least, most = self._range
         # Halved first, because the width of a float64 range can overflow.
         spread = (low / 2 + high / 2, high / 2 - low / 2, least, most)
-        for place, block in runs.blocks():
+        for place, block in runs.blocks(_BLOCK):
             words = philox_words(key, 0, 0, *block.times(2 if out.itemsize == 8 else 1)).view(np.int32)
             if out.itemsize == 8:
                 spread_pairs(words, *spread, out[place])

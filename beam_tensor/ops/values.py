@@ -48,7 +48,12 @@ def _cast(item: Any, dtype: np.dtype[Any]) -> Any:
     if imaginary != 0:
         raise ValueError(f"{dtype} cannot hold {item!r}: it has no imaginary part")
     if is_float(dtype):
-        return _nearest(real, dtype)
+        nearest = _nearest(real, dtype)
+        if math.isinf(nearest) and dtype == ml_dtypes.float8_e4m3fn:
+            raise ValueError(
+                f"{dtype} cannot hold {item!r}: it ends at {ml_dtypes.finfo(dtype).max} and has no infinity"
+            )
+        return nearest
     least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     if not (least <= real <= most and real == int(real)):
         raise ValueError(f"{dtype} cannot hold {item!r}: it takes whole numbers from {least} to {most}")

@@ -11,7 +11,7 @@ from beam_tensor.streams.arguments import integer, integers
 # Leaves room to count two words for each element in an int64.
 MAX_ELEMENTS = 2**61
 # Elements made at a time, so that their random words and intermediate values stay in cache.
-BLOCK = 2**16
+BLOCK = 2**15
 
 
 class Runs(NamedTuple):
@@ -60,16 +60,16 @@ class Runs(NamedTuple):
         lengths = np.minimum(self.starts[near] + self.lengths[near], high) - starts
         return Runs(starts[lengths > 0], lengths[lengths > 0])
 
-    def blocks(self) -> Iterator[tuple[slice, "Runs"]]:
-        """Cut into blocks of `BLOCK` elements. Yield where the values of each block go, and its runs."""
+    def blocks(self, block: int = BLOCK) -> Iterator[tuple[slice, "Runs"]]:
+        """Cut into blocks of `block` elements. Yield where the values of each block go, and its runs."""
         size = self.size
-        if size <= BLOCK:
+        if size <= block:
             yield slice(0, size), self
             return
-        places, cuts = self.lengths.cumsum() - self.lengths, np.arange(0, size, BLOCK)
+        places, cuts = self.lengths.cumsum() - self.lengths, np.arange(0, size, block)
         edges = np.union1d(places, cuts)
         run = places.searchsorted(edges, "right") - 1
         starts, lengths = self.starts[run] + (edges - places[run]), np.diff(edges, append=size)
         firsts = edges.searchsorted(cuts).tolist()
         for cut, first, stop in zip(cuts.tolist(), firsts, [*firsts[1:], edges.size], strict=True):
-            yield slice(cut, min(cut + BLOCK, size)), Runs(starts[first:stop], lengths[first:stop])
+            yield slice(cut, min(cut + block, size)), Runs(starts[first:stop], lengths[first:stop])

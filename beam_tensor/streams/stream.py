@@ -1,5 +1,6 @@
 """What every framework stream has in common."""
 
+import abc
 import copy
 import threading
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from beam_tensor.streams.arguments import integer
 from beam_tensor.streams.runs import MAX_ELEMENTS, Runs
 
 
-class Stream:
+class Stream(abc.ABC):
     """A framework's source of random numbers. Pass one as `seed` to get the same bits as that framework.
 
     Successive calls continue a stream as the framework's do, and threads take turns. It pickles with its state.
@@ -97,20 +98,20 @@ class Stream:
         with np.errstate(over="ignore"):
             return np.array([low, high]).astype(dtype)
 
+    @abc.abstractmethod
     def _arguments(self) -> dict[str, Any]:
         """Return the constructor's arguments."""
-        raise NotImplementedError
 
     def _skip(self, count: int) -> None:
         """Move the position on. A stream that starts afresh on every call has none."""
         raise ValueError(f"{type(self).__name__} starts afresh on every call, so it takes no position")
 
+    @abc.abstractmethod
     def _units(self, runs: Runs, dtype: np.dtype[Any]) -> Iterator[NDArray[Any]]:
         """Yield the values of `runs` in [0, 1), a block at a time, and move on as one call does."""
-        raise NotImplementedError
 
     def _shuffle(self, order: NDArray[np.int64]) -> None:
-        """Shuffle two or more items in place, and move on as one call does."""
+        """Shuffle two or more items in place, and move on as one call does. Needed if `serves_permutations`."""
         raise NotImplementedError
 
 
