@@ -1,0 +1,42 @@
+"""Telling input formats apart, and naming the file when one cannot be read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+
+from beam_tensor.errors import TensorError
+from beam_tensor.storage.inputs import ipc, parquet
+from beam_tensor.storage.inputs.blocks import InputFormat, Opener
+
+FORMATS: dict[str, InputFormat] = {"parquet": parquet, "arrow": ipc}
+
+
+def detect_format(path: str, open: Opener) -> str:
+    with open(False) as file:
+        head = file.read(8)
+    if head.startswith(parquet.MAGIC):
+        return "parquet"
+    if head.startswith((ipc.FILE_MAGIC, ipc.STREAM_MAGIC)):
+        return "arrow"
+    raise TensorError(
+        f"It is {'not Parquet, Arrow or JSON Lines (.jsonl)' if head else 'empty'}. "
+        "Remove it, or narrow the input with a glob."
+    )
+
+
+@contextmanager
+def reading(path: str) -> Iterator[None]:
+    """Put the file's name on whatever goes wrong."""
+    try:
+        yield
+    except TensorError as error:
+        raise TensorError(f"Cannot read {path}. {error}") from error
+    except (OSError, pa.ArrowException) as error:
+        reason = str(error).strip().splitlines()[0].rstrip(".")
+        mend = (
+            "Check the path and its permissions"
+            if getattr(error, "errno", None)
+            else "If it is damaged or cut short, write it again or remove it"
+        )
+        raise TensorError(f"Cannot read {path}: {reason}. {mend}.") from error

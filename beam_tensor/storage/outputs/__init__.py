@@ -1,0 +1,1 @@
+"""Shard formats, the manifest, and putting a finished output in place."""

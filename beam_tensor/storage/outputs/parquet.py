@@ -1,0 +1,91 @@
+"""Shards as Parquet."""
+
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from beam_tensor.tables.chunk import Indices
+from beam_tensor.tables.schemas import holds_fixed_size_list, is_sequence
+from beam_tensor.tables.sizes import row_bytes
+
+SUFFIX = ".parquet"
+# A reader of shuffled batches decodes a whole row group for each, and much smaller groups are slower to write.
+_ROW_GROUP_BYTES = 1 << 20
+_NUMBERS = ("INT32", "INT64", "FLOAT", "DOUBLE")
+
+
+def stored_schema(table: pa.Table) -> pa.Schema:
+    """Make plain lists of the fixed-size lists in a column where one is null: pyarrow could not read that back."""
+    return pa.schema(
+        field.with_type(_loosened(field.type))
+        if holds_fixed_size_list(field.type) and any(map(_has_null_fixed_size_list, column.chunks))
+        else field
+        for field, column in zip(table.schema, table.columns, strict=True)
+    )
+
+
+def write(table: pa.Table, batches: Indices | None, sink: pa.NativeFile) -> None:
+    with pq.ParquetWriter(sink, table.schema, **_options(table.schema)) as writer:
+        for begin, end in pairwise(_row_group_edges(table, batches).tolist()):
+            writer.write_table(table.slice(begin, end - begin), row_group_size=end - begin)
+
+
+def read(file: pa.NativeFile) -> pa.Table:
+    return pq.ParquetFile(file).read(use_threads=False)
+
+
+@lru_cache(maxsize=16)
+def _options(schema: pa.Schema) -> dict[str, Any]:
+    """Split numbers into byte planes, which on tokens is smaller than a dictionary and 2.5 times as fast to write."""
+    empty = pa.BufferOutputStream()
+    pq.ParquetWriter(empty, schema).close()
+    leaves = list(pq.read_metadata(pa.BufferReader(empty.getvalue())).schema)
+    return {
+        "use_byte_stream_split": [leaf.path for leaf in leaves if leaf.physical_type in _NUMBERS],
+        "use_dictionary": [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"],
+        "compression": "zstd",
+        "compression_level": 1,
+        "write_statistics": False,
+        "write_batch_size": 1 << 16,
+    }
+
+
+def _row_group_edges(table: pa.Table, batches: Indices | None) -> Indices:
+    """Return edges that never cut a batch."""
+    group_rows = max(1, table.num_rows * _ROW_GROUP_BYTES // max(1, int(row_bytes(table).sum())))
+    edges = np.arange(0, table.num_rows, group_rows)
+    if batches is not None:
+        edges = batches[np.searchsorted(batches, edges)]
+    return np.unique(np.append(edges, table.num_rows))
+
+
+def _has_null_fixed_size_list(array: pa.Array) -> bool:
+    type = array.type
+    if isinstance(type, pa.BaseExtensionType):
+        return _has_null_fixed_size_list(array.storage)
+    if pa.types.is_map(type):
+        return _has_null_fixed_size_list(array.view(pa.list_(type.field(0))))
+    if pa.types.is_struct(type):
+        return any(map(_has_null_fixed_size_list, array.flatten()))
+    if pa.types.is_fixed_size_list(type) and array.null_count:
+        return True
+    return is_sequence(type) and _has_null_fixed_size_list(array.flatten())
+
+
+def _loosened(type: pa.DataType) -> pa.DataType:
+    def child(field: pa.Field) -> pa.Field:
+        return field.with_type(_loosened(field.type))
+
+    if not holds_fixed_size_list(type):
+        return type
+    if isinstance(type, pa.BaseExtensionType):
+        return _loosened(type.storage_type)
+    if pa.types.is_map(type):
+        return pa.map_(child(type.key_field), child(type.item_field), type.keys_sorted)
+    if pa.types.is_struct(type):
+        return pa.struct(map(child, type))
+    return (pa.large_list if pa.types.is_large_list(type) else pa.list_)(child(type.value_field))

@@ -1,0 +1,55 @@
+"""The account of what a job read, wrote and left out."""
+
+from collections import defaultdict
+
+from pydantic import BaseModel, ConfigDict
+
+from beam_tensor.tables.chunk import Tally
+
+
+class Record(BaseModel):
+    # Building validators costs start-up time, so it waits for the first use. Unknown keys come from later releases.
+    model_config = ConfigDict(frozen=True, defer_build=True, extra="ignore")
+
+
+class ItemCounts(Record):
+    """For each column, in + repeated = out + truncated + dropped + in other splits."""
+
+    items_in: int = 0
+    items_repeated: int = 0
+    items_out: int = 0
+    items_truncated: int = 0
+    items_dropped: int = 0
+    items_in_other_splits: int = 0
+    items_null: int = 0
+    items_padded: int = 0
+
+
+class Report(ItemCounts):
+    """Rows in + added + filler = out + dropped + merged + in other splits. Item counts are summed over `columns`."""
+
+    rows_in: int = 0
+    rows_added: int = 0
+    rows_filler: int = 0
+    rows_out: int = 0
+    rows_dropped: int = 0
+    rows_merged: int = 0
+    rows_in_other_splits: int = 0
+    rows_truncated: int = 0
+    null_rows: int = 0
+    batches: int = 0
+    padding_share: float = 0.0
+    columns: dict[str, ItemCounts] = {}
+
+
+def report_of(tally: Tally) -> Report:
+    totals: dict[str, int] = defaultdict(int)
+    columns: dict[str, dict[str, int]] = defaultdict(dict)
+    for (what, column), number in sorted(tally.items()):
+        totals[what] += number
+        if column:
+            columns[column][what] = number
+    padded = [counts for counts in columns.values() if counts.get("items_padded")]
+    cells = sum(counts["items_padded"] + counts.get("items_out", 0) for counts in padded)
+    share = totals["items_padded"] / cells if cells else 0.0
+    return Report.model_validate({**totals, "padding_share": share, "columns": columns})
