@@ -1,0 +1,130 @@
+"""Files through Beam's FileSystems, so that object stores see the pipeline's options."""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import xxhash
+from apache_beam.io.filesystem import BeamIOError, CompressionTypes
+from apache_beam.io.filesystems import FileSystems
+
+from beam_tensor.errors import TensorError
+from beam_tensor.storage.store import Entry, LocalStore, Store, is_url
+
+
+def store_for(paths: str | Sequence[str]) -> Store:
+    """Local files are opened directly: Arrow then reads them without the GIL, and odd names are not taken for globs."""
+    remote = {is_url(path) for path in ([paths] if isinstance(paths, str) else paths)}
+    if len(remote) > 1:
+        raise TensorError("Local paths and URLs cannot be read together. Read each kind, and join them with Concat.")
+    return BeamStore() if True in remote else LocalStore()
+
+
+class BeamStore:
+    def file(self, path: str) -> Entry | None:
+        with _os_errors():
+            system = _file_system(path)
+            is_bucket = path.count("/") < 3
+            return Entry(path, system.size(path)) if not is_bucket and system.exists(path) else None
+
+    def walk(self, folder: str) -> list[Entry]:
+        # Brackets make Beam take a wildcard in the folder's own name literally.
+        return self._match(["".join(f"[{c}]" if c in "*?[" else c for c in folder) + "/**"])
+
+    def glob(self, pattern: str) -> list[Entry]:
+        # To Beam, **/ stands for at least one folder.
+        return self._match([form + below for form in {pattern, pattern.replace("**/", "")} for below in ("", "/**")])
+
+    def stamp(self, path: str) -> int:
+        with _os_errors():
+            return xxhash.xxh32_intdigest(str(FileSystems.checksum(path)).encode())
+
+    def open(self, path: str, mapped: bool = False) -> pa.NativeFile:
+        with _os_errors():
+            return pa.PythonFile(_Guarded(FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)), "r")
+
+    def create(self, path: str) -> BinaryIO:
+        with _os_errors():
+            file: Any = _Guarded(FileSystems.create(path, compression_type=CompressionTypes.UNCOMPRESSED))
+            return io.BufferedWriter(file)
+
+    def rename(self, moves: Sequence[tuple[str, str]]) -> None:
+        if moves:
+            with _os_errors():
+                FileSystems.rename([source for source, _ in moves], [target for _, target in moves])
+
+    def delete(self, paths: Sequence[str]) -> None:
+        if paths:
+            with _os_errors():
+                FileSystems.delete(list(paths))
+
+    def lock(self, folder: str) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def _match(self, patterns: list[str]) -> list[Entry]:
+        with _os_errors():
+            found = (file for result in FileSystems.match(patterns) for file in result.metadata_list)
+            # Some tools mark a folder with an empty object.
+            return [
+                Entry(file.path, file.size_in_bytes) for file in found if not file.path.endswith(("/", "_$folder$"))
+            ]
+
+
+class _Guarded(io.RawIOBase):
+    """A file whose failures are `OSError`, whichever cloud client raised them."""
+
+    def __init__(self, file: Any) -> None:
+        self._file = file
+
+    def readable(self) -> bool:
+        return bool(self._file.readable())
+
+    def writable(self) -> bool:
+        return bool(self._file.writable())
+
+    def seekable(self) -> bool:
+        return self.readable()
+
+    def read(self, size: int = -1) -> Any:
+        with _os_errors():
+            return self._file.read(size)
+
+    def write(self, data: Any) -> int:
+        with _os_errors():
+            self._file.write(data)
+        return len(data)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        with _os_errors():
+            return int(self._file.seek(offset, whence))
+
+    def tell(self) -> int:
+        return int(self._file.tell())
+
+    def close(self) -> None:
+        super().close()
+        with _os_errors():
+            self._file.close()
+
+
+def _file_system(path: str) -> Any:
+    try:
+        return FileSystems.get_filesystem(path)
+    except ValueError as error:
+        raise TensorError(
+            f"No file system is installed for {path}. Install beam-tensor[gcp] for gs:// or beam-tensor[aws] for s3://."
+        ) from error
+
+
+@contextmanager
+def _os_errors() -> Iterator[None]:
+    try:
+        yield
+    except TensorError:
+        raise
+    except BeamIOError as error:
+        raise OSError(str(next(iter((error.exception_details or {}).values()), error))) from error
+    except Exception as error:  # each cloud client has exceptions of its own, with no common base
+        raise OSError(str(error) or repr(error)) from error

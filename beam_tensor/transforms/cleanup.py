@@ -1,0 +1,47 @@
+"""Removing what a failed local job leaves behind, when its process ends. A job that succeeds cleans up by itself."""
+
+import atexit
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from beam_tensor.errors import TensorError
+
+_removers: list[tuple[int, str, Callable[[], None]]] = []
+# When one worker thread fails, the others run on. They are kept from writing to a place that is being cleared.
+_changed = threading.Condition()
+_writers: Counter[str | None] = Counter()
+_closed: set[str] = set()
+
+
+def at_exit(place: str, remove: Callable[[], None]) -> None:
+    _removers.append((os.getpid(), place, remove))
+
+
+@contextmanager
+def writing_to(place: str | None) -> Iterator[None]:
+    with _changed:
+        if place in _closed:
+            raise TensorError("The job has stopped.")
+        _writers[place] += 1
+    try:
+        yield
+    finally:
+        with _changed:
+            _writers[place] -= 1
+            _changed.notify_all()
+
+
+@atexit.register
+def clean_up() -> None:
+    # A forked child must leave its parent's job alone.
+    ours = [(place, remove) for owner, place, remove in _removers if owner == os.getpid()]
+    _removers.clear()
+    with _changed:
+        _closed.update(place for place, _ in ours)
+        _changed.wait_for(lambda: not any(_writers[place] for place, _ in ours), timeout=30)
+    for _, remove in ours:
+        with suppress(OSError):
+            remove()

@@ -1,0 +1,1 @@
+"""The only way that bulk data crosses a stage boundary."""

@@ -1,0 +1,143 @@
+"""How a function on chunks becomes a transform, for numbered chunks and plain tables alike."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+
+from beam_tensor.errors import TensorError
+from beam_tensor.tables.chunk import Chunk
+from beam_tensor.tables.conform import plain_table
+from beam_tensor.tables.coverage import Extent, extent_of
+from beam_tensor.tables.cutting import Cut
+from beam_tensor.tables.sizes import fixed_row_bytes
+from beam_tensor.tables.tally import count_table
+from beam_tensor.transforms.apply import apply, count_in_metrics, locating
+from beam_tensor.transforms.exchange.renumber import Renumber
+from beam_tensor.transforms.options import new_cut
+from beam_tensor.transforms.outline import Outline, has_positions, is_whole, outline_of, outlined, require_unbatched
+
+
+class Step(ABC):
+    """What a transform does to one chunk. It is pickled to workers, and first tried on a chunk of no rows."""
+
+    name: str
+
+    @abstractmethod
+    def __call__(self, chunk: Chunk) -> Chunk: ...
+
+    def output_bytes(self, chunk: Chunk) -> np.ndarray | None:
+        """Return the bytes that each row will come to, if it may grow, so that the chunk can be cut up first."""
+        return None
+
+
+def keep_rows(pcoll: beam.PCollection, step: Step, probe: bool = True) -> beam.PCollection:
+    """Apply a step that gives one row for each row. Without `probe`, the step is not run while building."""
+    outline, cut = outline_of(pcoll), new_cut(pcoll.pipeline)
+    schema = _schema_after(step, outline) if probe else None
+    chunks = as_chunks(pcoll, step.name) | step.name >> apply(partial(_keep_rows, step, cut), Chunk)
+    size = outline.size
+    if size is not None and schema is not None:
+        size += (outline.rows or 0) * _growth(outline.schema, schema)
+    outline = replace(outline, schema=schema, size=size, cuts=(*outline.cuts, cut) if outline.cuts else ())
+    return outlined(chunks, outline) if has_positions(pcoll) else as_tables(chunks, outline, step.name)
+
+
+def change_rows(pcoll: beam.PCollection, step: Step, probe: bool = True) -> beam.PCollection:
+    """Apply a step that adds or removes rows. Chunks are renumbered; in windows, they become plain tables."""
+    outline, cut = outline_of(pcoll), new_cut(pcoll.pipeline)
+    require_unbatched(step.name, outline.batched)
+    schema = _schema_after(step, outline) if probe else None
+    if has_positions(pcoll) and is_whole(pcoll):
+        chunks = (pcoll,) | step.name >> Renumber(partial(_change_rows, step, cut), outline.size)
+        return outlined(chunks, outline_of(chunks), schema=schema)
+    chunks = as_chunks(pcoll, step.name) | step.name >> apply(partial(_change_plain_rows, step, cut), Chunk)
+    return as_tables(chunks, Outline(schema=schema), step.name)
+
+
+def as_chunks(pcoll: beam.PCollection, label: str) -> beam.PCollection:
+    """Return chunks as they are, and plain tables as chunks without positions."""
+    if has_positions(pcoll):
+        return pcoll
+    counted = outline_of(pcoll).counted
+    return pcoll | f"{label}.FromTables" >> apply(_wrap, Chunk) if counted is None else counted
+
+
+def as_tables(chunks: beam.PCollection, outline: Outline, label: str) -> beam.PCollection:
+    """The inverse of `as_chunks`. A later step of ours reads the chunks instead, so that their counts are kept."""
+    return outlined(chunks | f"{label}.ToTables" >> apply(_unwrap, pa.Table), outline, counted=chunks)
+
+
+def recut(pcoll: beam.PCollection) -> beam.PCollection:
+    """Return the same rows at the same positions, measured, and under a new cut that later steps can align."""
+    outline = outline_of(pcoll)
+    chunks = (pcoll,) | "Recut" >> Renumber(unchanged, outline.size)
+    return outlined(chunks, outline_of(chunks), schema=outline.schema, rows=outline.rows)
+
+
+def unchanged(chunk: Chunk) -> Iterator[tuple[Chunk, Extent]]:
+    """The rewrite for a `Renumber` that only joins or recuts chunks."""
+    require_unbatched("This step", chunk.batches is not None)
+    yield chunk, extent_of(chunk)
+
+
+def _wrap(element: Any) -> Iterator[Chunk]:
+    if isinstance(element, Chunk):
+        raise TensorError(
+            "A step of yours passed on chunks without saying so. Add .with_output_types(beam_tensor.Chunk) to it."
+        )
+    if not isinstance(element, pa.Table | pa.RecordBatch):
+        raise TensorError(
+            f"Elements must be pyarrow tables or record batches, not {type(element).__name__}. "
+            "Put FromRows before this step."
+        )
+    table = plain_table(element)
+    tally = count_table(table, "in")
+    count_in_metrics(tally)
+    yield Chunk(table, tally=tally)
+
+
+def _unwrap(chunk: Chunk) -> Iterator[pa.Table]:
+    yield chunk.table
+
+
+def _schema_after(step: Step, outline: Outline) -> pa.Schema | None:
+    empty = outline.empty_chunk()
+    return None if empty is None else step(empty).table.schema
+
+
+def _growth(before: pa.Schema, after: pa.Schema) -> int:
+    return max(0, fixed_row_bytes(after) - fixed_row_bytes(before))
+
+
+def _run(step: Step, cut: Cut, chunk: Chunk) -> Iterator[tuple[Chunk, Chunk]]:
+    """Yield each bounded part of a chunk with what the step makes of it."""
+    with locating(chunk):
+        sizes = step.output_bytes(chunk)
+    for part in [chunk] if sizes is None else cut.split(chunk, sizes):
+        with locating(part):
+            result = step(part)
+        count_in_metrics(result.tally - part.tally)
+        yield part, result
+
+
+def _keep_rows(step: Step, cut: Cut, chunk: Chunk) -> Iterator[Chunk]:
+    for part, result in _run(step, cut, chunk):
+        row_bytes = result.numbering.row_bytes + _growth(part.table.schema, result.table.schema)
+        yield replace(result, numbering=replace(result.numbering, row_bytes=row_bytes))
+
+
+def _change_rows(step: Step, cut: Cut, chunk: Chunk) -> Iterator[tuple[Chunk, Extent]]:
+    require_unbatched(step.name, chunk.batches is not None)
+    for part, result in _run(step, cut, chunk):
+        yield result, extent_of(part)
+
+
+def _change_plain_rows(step: Step, cut: Cut, chunk: Chunk) -> Iterator[Chunk]:
+    for result, _ in _change_rows(step, cut, chunk):
+        yield Chunk(result.table, tally=result.tally)
