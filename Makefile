@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+ENV := .venv/installed
+
+.PHONY: run sample test test-install test-runners lint bench
+
+run: $(ENV) sample/tokens
+	$(BIN)/beam-tensor run configs/main.yaml --overwrite
+
+# Made-up input for every job file in configs/.
+sample: sample/tokens sample/dialogues sample/clicks sample/frames
+
+sample/%: | $(ENV)
+	$(BIN)/python pipelines/make_data.py $* $@.partial --rows $(if $(filter frames,$*),300,10000)
+	mv $@.partial $@
+
+test: $(ENV)
+	$(BIN)/pytest -n 2
+
+test-install: $(ENV)
+	$(BIN)/pytest tests/install
+
+test-runners:
+	tests/runners/run
+
+lint: $(ENV)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(ENV)
+	$(BIN)/python benchmarks/run.py
+
+$(ENV): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

@@ -1,0 +1,93 @@
+"""Plans and reports as the terminal shows them."""
+
+import os
+from collections.abc import Iterable
+
+import pyarrow as pa
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from beam_tensor.cli.failures import printable
+from beam_tensor.storage.outputs.manifest import Manifest
+from beam_tensor.tables import marks
+from beam_tensor.tables.limits import format_bytes
+from beam_tensor.tables.schemas import is_sequence
+
+Facts = Iterable[tuple[str, str]]
+
+
+def show(title: str, facts: Facts) -> None:
+    """Print labelled lines. Everything is plain text, since names come from users' files."""
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, fact in facts:
+        grid.add_row(Text(f"  {printable(label)}"), Text(printable(fact)))
+    console = Console()
+    if not console.is_terminal:
+        console.width = 1000
+    console.print(Text(printable(title), style="bold"), soft_wrap=True)
+    console.print(grid)
+
+
+def short_path(path: str) -> str:
+    return path.removeprefix(os.getcwd() + os.sep)
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("ch") else "s")
+
+
+def shape_of(field: pa.Field) -> str:
+    """Describe one row of a column, with ? for a size that varies.
+
+    >>> shape_of(pa.field("frames", pa.list_(pa.list_(pa.float32(), 80))))
+    'float32 [?, 80]'
+    """
+    type, sizes = field.type, []
+    while is_sequence(type):
+        sizes.append(str(type.list_size) if pa.types.is_fixed_size_list(type) else "?")
+        type = type.value_type
+    name = f"float{type.bit_width}" if pa.types.is_floating(type) else str(type)
+    return ("bfloat16" if marks.is_bfloat16(field) else name) + (f" [{', '.join(sizes)}]" if sizes else "")
+
+
+def column_facts(schema: pa.Schema) -> Facts:
+    return [("" if index else "columns", f"{field.name}: {shape_of(field)}") for index, field in enumerate(schema)]
+
+
+def show_manifest(title: str, manifest: Manifest) -> None:
+    report = manifest.report
+    rows = {
+        "dropped": report.rows_dropped,
+        "truncated": report.rows_truncated,
+        "null": report.null_rows,
+        "added by splitting": report.rows_added,
+        "merged by packing": report.rows_merged,
+        "filler": report.rows_filler,
+        "in other splits": report.rows_in_other_splits,
+    }
+    facts = [("rows", _flow(report.rows_in, report.rows_out, rows))]
+    for index, (name, counts) in enumerate(report.columns.items()):
+        items = {
+            "dropped": counts.items_dropped,
+            "truncated": counts.items_truncated,
+            "null": counts.items_null,
+            "repeated": counts.items_repeated,
+            "in other splits": counts.items_in_other_splits,
+        }
+        facts.append(("" if index else "items", f"{name}: {_flow(counts.items_in, counts.items_out, items)}"))
+    if report.items_padded:
+        facts.append(("padding", f"{report.padding_share:.1%} of cells"))
+    if manifest.batches is not None:
+        facts.append(("batches", f"{manifest.batches:,}"))
+    facts += column_facts(manifest.decode_schema())
+    size = format_bytes(sum(shard.bytes for shard in manifest.shards))
+    facts.append(("shards", f"{len(manifest.shards):,} {manifest.format}, {size}"))
+    facts += [("seed", f"{record['seed']} ({record['step']})") for record in manifest.seeds]
+    show(title, [*facts, ("digest", manifest.digest)])
+
+
+def _flow(before: int, after: int, changes: dict[str, int]) -> str:
+    return ", ".join([f"{before:,} in", f"{after:,} out", *(f"{n:,} {what}" for what, n in changes.items() if n)])

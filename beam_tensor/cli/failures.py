@@ -1,0 +1,29 @@
+"""Finding a user's mistake in whatever a runner raised."""
+
+import re
+
+from beam_tensor.errors import TensorError
+
+# A worker in another process sends back only the text of its traceback.
+_IN_TRACEBACK = re.compile(rf"{re.escape(TensorError.__module__)}\.{TensorError.__name__}: (.*)")
+_BEAM_SUFFIX = re.compile(r" \[while running '.*")
+
+
+def mistake_in(error: BaseException) -> str | None:
+    """Return the message of the `TensorError` behind an exception, if there is one."""
+    if isinstance(error, TensorError):
+        return _BEAM_SUFFIX.sub("", str(error))
+    if isinstance(error, MemoryError):
+        return "Out of memory. Lower --tensor_chunk_bytes or --direct_num_workers."
+    if found := _IN_TRACEBACK.findall(str(error)):
+        return _BEAM_SUFFIX.sub("", found[-1])
+    return mistake_in(error.__cause__) if error.__cause__ else None
+
+
+def printable(text: str) -> str:
+    r"""Spell out control characters, so that a name from a file cannot steer the terminal.
+
+    >>> print(printable("a\x1b[31mé"))
+    a\x1b[31mé
+    """
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

@@ -1,0 +1,86 @@
+"""Parsing the command line. Commands are imported when they are chosen, so that `--help` answers at once."""
+
+import argparse
+import atexit
+import gc
+import importlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NoReturn
+
+from beam_tensor.cli.failures import mistake_in, printable
+from beam_tensor.version import __version__
+
+_INTERRUPTED = 130
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    status = execute(sys.argv[1:])
+    if status:
+        # Worker threads of a failed job may be inside Arrow, which aborts if Python shuts down around it.
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        os._exit(status)
+    gc.freeze()  # spares the exit a collection of everything that Beam imported
+    sys.exit(0)
+
+
+def execute(argv: Sequence[str]) -> int:
+    """Run a command and return its exit status. A user's mistake is one message; only a bug has a traceback."""
+    parser = _parser()
+    arguments, extra = parser.parse_known_args(argv)
+    if extra and arguments.command != "run":
+        parser.error(f"unrecognized arguments: {' '.join(extra)}")
+    arguments.beam_options = extra
+    try:
+        with _beam_log(getattr(arguments, "verbose", False)):
+            importlib.import_module(f"beam_tensor.cli.{arguments.command}").command(arguments)
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return _INTERRUPTED
+    except Exception as error:
+        if (mistake := mistake_in(error)) is None:
+            raise
+        print(f"error: {printable(mistake)}", file=sys.stderr)
+        return 1
+    return 0
+
+
+@contextmanager
+def _beam_log(verbose: bool) -> Iterator[None]:
+    """Beam warns as it is imported, and logs a traceback for each failure, which reaches us as an exception anyway."""
+    if verbose:
+        logging.basicConfig(level=logging.INFO)
+    else:
+        logging.disable(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="beam-tensor", description="Turn ragged sequences into shuffled, padded training batches."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    run = commands.add_parser(
+        "run",
+        help="run a job file",
+        allow_abbrev=False,
+        epilog="Any other option goes to Beam, such as --runner=FlinkRunner or --tensor_spill_dir=DIR.",
+    )
+    run.add_argument("job", metavar="JOB.yaml")
+    run.add_argument("--input", metavar="PATH", help="read this instead of the job file's input")
+    run.add_argument("--output", metavar="PATH", help="write here instead of the job file's output")
+    run.add_argument("--overwrite", action="store_true", help="replace a finished output")
+    run.add_argument("--dry-run", action="store_true", help="check the job against footers and print its plan")
+    run.add_argument("--verbose", action="store_true", help="show Beam's log")
+    return parser

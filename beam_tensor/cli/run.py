@@ -1,0 +1,63 @@
+"""`beam-tensor run`."""
+
+import argparse
+import time
+
+import apache_beam as beam
+
+from beam_tensor.cli.display import column_facts, plural, short_path, show, show_manifest
+from beam_tensor.cli.progress import progress_bar
+from beam_tensor.job.build import Plan, build
+from beam_tensor.job.file import load_job
+from beam_tensor.job.runners import make_pipeline
+from beam_tensor.storage.outputs.manifest import read_manifest
+from beam_tensor.tables.limits import format_bytes
+from beam_tensor.tables.sizes import fixed_row_bytes, rows_vary
+from beam_tensor.transforms import cleanup
+from beam_tensor.transforms.beam_store import store_for
+from beam_tensor.transforms.outline import Outline
+
+
+def command(arguments: argparse.Namespace) -> None:
+    started = time.monotonic()
+    job = load_job(arguments.job, arguments.input, arguments.output, arguments.overwrite)
+    try:
+        pipeline = make_pipeline(arguments.beam_options)
+        plan = build(job, pipeline)
+        if arguments.dry_run:
+            _show_plan(plan, pipeline)
+            return
+        with progress_bar():
+            pipeline.run().wait_until_finish()
+    finally:
+        cleanup.clean_up()
+    for output in plan.outputs:
+        manifest = read_manifest(store_for(output.folder), output.folder)
+        show_manifest(f"Wrote {short_path(output.folder)} in {time.monotonic() - started:.1f} s", manifest)
+    for output in plan.dead_letters:
+        rows = read_manifest(store_for(output.folder), output.folder).rows
+        show(f"Wrote {plural(rows, 'dropped row')} to {short_path(output.folder)}", [])
+
+
+def _show_plan(plan: Plan, pipeline: beam.Pipeline) -> None:
+    steps = [("" if index else "steps", label) for index, label in enumerate(plan.labels)]
+    show("Input", _facts(plan.source))
+    show("Plan", [*steps, ("runner", type(pipeline.runner).__name__)])
+    for output in plan.outputs:
+        show(f"Output: {short_path(output.folder)}, as {output.format}", _facts(output.outline))
+    show("Dry run: nothing was written.", [])
+
+
+def _facts(outline: Outline) -> list[tuple[str, str]]:
+    rows, schema = outline.rows, outline.schema
+    facts = [("rows", "known only after the run" if rows is None else f"{rows:,}")]
+    if outline.batch_size and rows is not None:
+        facts.append(("batches", f"{-(-rows // outline.batch_size):,} of up to {plural(outline.batch_size, 'row')}"))
+    if schema is None:
+        return facts
+    if not rows_vary(schema):
+        size = f"{format_bytes(fixed_row_bytes(schema) * (1 if rows is None else rows))}{' a row' * (rows is None)}"
+        facts.append(("size", f"{size}, before compression"))
+    elif outline.size is not None:
+        facts.append(("size", f"about {format_bytes(outline.size)}, before compression"))
+    return [*facts, *column_facts(schema)]
