@@ -75,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
         "run",
         help="run a job file",
         allow_abbrev=False,
-        epilog="Any other option goes to Beam, such as --runner=FlinkRunner or --tensor_spill_dir=DIR.",
+        epilog="Any other option goes to Beam, such as --runner=FlinkRunner. @FILE stands for the options in a file.",
     )
     run.add_argument("job", metavar="JOB.yaml")
     run.add_argument("--input", metavar="PATH", help="read this instead of the job file's input")
@@ -83,4 +83,11 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--overwrite", action="store_true", help="replace a finished output")
     run.add_argument("--dry-run", action="store_true", help="check the job against footers and print its plan")
     run.add_argument("--verbose", action="store_true", help="show Beam's log")
+
+    inspect = commands.add_parser("inspect", help="describe an input or an output")
+    inspect.add_argument("path", metavar="PATH")
+    inspect.add_argument("--json", action="store_true", help="print JSON, for scripts")
+
+    verify = commands.add_parser("verify", help="check an output against its manifest")
+    verify.add_argument("path", metavar="PATH")
     return parser

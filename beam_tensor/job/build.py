@@ -17,9 +17,19 @@ from beam_tensor.transforms.outline import Outline, outline_of
 _ENDS = {"read_sequences": "ReadSequences", "rows": "Rows", "write_tensors": "WriteTensors"}
 STEPS = {
     "batch": "Batch",
+    "bucket": "Bucket",
+    "fill": "Fill",
+    "normal": "Normal",
     "number": "Number",
+    "pack": "Pack",
     "pad": "Pad",
+    "permute": "Permute",
+    "rand_perm": "RandPerm",
     "shuffle": "Shuffle",
+    "split": "Split",
+    "uniform": "Uniform",
+    "unpad": "Unpad",
+    "randperm": "RandPerm",  # as the operator is spelt
 }
 
 
