@@ -10,6 +10,7 @@ from beam_tensor.cli.progress import progress_bar
 from beam_tensor.job.build import Plan, build
 from beam_tensor.job.file import load_job
 from beam_tensor.job.runners import make_pipeline
+from beam_tensor.job.submit import submit
 from beam_tensor.storage.outputs.manifest import read_manifest
 from beam_tensor.tables.limits import format_bytes
 from beam_tensor.tables.sizes import fixed_row_bytes, rows_vary
@@ -28,7 +29,8 @@ def command(arguments: argparse.Namespace) -> None:
             _show_plan(plan, pipeline)
             return
         with progress_bar():
-            pipeline.run().wait_until_finish()
+            if not submit(pipeline, lambda news: show(news, [])):
+                return
     finally:
         cleanup.clean_up()
     for output in plan.outputs:

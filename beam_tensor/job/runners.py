@@ -1,30 +1,64 @@
 """From the command line's Beam options to a pipeline on the chosen runner."""
 
 import os
-from collections.abc import Sequence
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, StandardOptions
+from apache_beam.options.pipeline_options import (
+    FlinkRunnerOptions,
+    PipelineOptions,
+    PortableOptions,
+    SetupOptions,
+    StandardOptions,
+    WorkerOptions,
+)
+from apache_beam.runners.runner import PipelineRunner, create_runner
 
 from beam_tensor.errors import TensorError, suggest
+from beam_tensor.job.presets import expand_presets
+from beam_tensor.job.worker_wheel import is_plugin_package, write_worker_wheel
 from beam_tensor.transforms.options import runs_locally
+
+_YEAR_SECONDS = 365 * 24 * 60 * 60
 
 
 def make_pipeline(flags: Sequence[str]) -> beam.Pipeline:
-    """Without `--runner`, use Beam's in-process engine on all cores: DirectRunner would first download Prism."""
-    options = PipelineOptions(list(flags))
-    standard = options.view_as(StandardOptions)
-    standard.runner = standard.runner or "FnApiRunner"
-    if not any(flag.startswith("--direct_num_workers") for flag in flags):
-        # In its default mode this engine runs a thread per worker and opens no port. The kernels release the GIL.
-        options.view_as(DirectOptions).direct_num_workers = _cores()
+    """Return an empty pipeline with the defaults that its runner needs, and the plugin staged if workers lack it.
+
+    Without `--runner`, use Beam's in-process engine on all cores: DirectRunner would first download Prism.
+    """
+    given = ["--runner=FnApiRunner", *expand_presets(flags)]
     try:
-        pipeline = beam.Pipeline(options=options)
+        chosen = PipelineOptions(given)
+        runner = create_runner(chosen.view_as(StandardOptions).runner)
+        pipeline = beam.Pipeline(runner, PipelineOptions([*_defaults(runner, chosen), *given]))
     except (ValueError, ImportError) as error:
         raise TensorError(" ".join(str(error).split())) from error
     if runs_locally(pipeline):
-        _refuse_unknown(options)
+        _refuse_unknown(pipeline.options)
+    if _uses_stock_image(runner, pipeline.options):
+        _stage_plugin(pipeline)
     return pipeline
+
+
+def is_runner(runner: PipelineRunner, name: str) -> bool:
+    """Like `isinstance`, without importing runners that are not in use."""
+    return any(kind.__name__ == name for kind in type(runner).__mro__)
+
+
+def _defaults(runner: PipelineRunner, chosen: PipelineOptions) -> Iterator[str]:
+    # In its default mode the in-process engine runs a thread per worker and opens no port. The kernels release the GIL.
+    yield f"--direct_num_workers={_cores()}"
+    if not chosen.view_as(PortableOptions).job_endpoint:
+        # On Prism this is a deadline for the whole job. With an endpoint it also bounds the wait for a connection.
+        yield f"--job_server_timeout={_YEAR_SECONDS}"
+    if is_runner(runner, "FlinkRunner"):
+        # Flink 2 keeps what a bundle emits on the heap, and each of our elements makes a chunk.
+        yield "--max_bundle_size=1"
 
 
 def _cores() -> int:
@@ -38,3 +72,30 @@ def _refuse_unknown(options: PipelineOptions) -> None:
         if name not in known:
             choices = [f"--{name}" for name in (*known, "input", "output", "overwrite", "dry-run", "verbose")]
             raise TensorError(f"There is no option --{name}. {suggest(f'--{name}', choices)}")
+
+
+def _uses_stock_image(runner: PipelineRunner, options: PipelineOptions) -> bool:
+    """Tell whether workers start from Beam's own container image. The user sets up any other kind."""
+    portable = options.view_as(PortableOptions)
+    if options.view_as(WorkerOptions).sdk_container_image:
+        return False
+    if is_runner(runner, "DataflowRunner"):
+        return True
+    if portable.environment_config or portable.lookup_environment_option("docker_container_image"):
+        return False
+    if portable.environment_type:
+        return bool(portable.environment_type == "DOCKER")
+    # Left to itself, Beam runs workers in this process beside an embedded Flink, and in containers beside a cluster.
+    if is_runner(runner, "FlinkRunner"):
+        return options.view_as(FlinkRunnerOptions).flink_master not in ("[auto]", "[local]")
+    return bool(portable.job_endpoint) and not is_runner(runner, "PrismRunner")
+
+
+def _stage_plugin(pipeline: beam.Pipeline) -> None:
+    setup = pipeline.options.view_as(SetupOptions)
+    packages = setup.extra_packages or []
+    if not any(map(is_plugin_package, packages)):
+        folder = tempfile.mkdtemp(prefix="beam-tensor-wheel-")
+        weakref.finalize(pipeline, shutil.rmtree, folder, ignore_errors=True)
+        # First, so that a package of the user's that requires the plugin finds it installed.
+        setup.extra_packages = [str(write_worker_wheel(Path(folder))), *packages]

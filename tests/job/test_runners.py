@@ -1,0 +1,95 @@
+import gc
+from pathlib import Path
+
+import pytest
+from apache_beam.options.pipeline_options import DirectOptions, PortableOptions, SetupOptions
+
+from beam_tensor.errors import TensorError
+from beam_tensor.job.runners import make_pipeline
+from beam_tensor.job.worker_wheel import write_worker_wheel
+from beam_tensor.transforms.options import tensor_options
+from beam_tensor.version import __version__
+
+PRESETS = Path(__file__).parents[2] / "configs" / "runners"
+CLUSTER = ["--runner=FlinkRunner", "--flink_master=localhost:8081"]
+WHEEL = f"beam_tensor-{__version__}-py3-none-any.whl"
+
+
+def staged(pipeline):
+    return [Path(path) for path in pipeline.options.view_as(SetupOptions).extra_packages or []]
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ([], []),
+        (["--runner=PrismRunner"], []),
+        (["--runner=FlinkRunner"], []),
+        (CLUSTER, [WHEEL]),
+        (["--runner=flink", "--environment_type=DOCKER"], [WHEEL]),
+        (["--runner=PortableRunner", "--job_endpoint=localhost:8099"], [WHEEL]),
+        ([*CLUSTER, "--environment_type=EXTERNAL", "--environment_config=localhost:50000"], []),
+        ([*CLUSTER, "--environment_type=LOOPBACK"], []),
+        ([*CLUSTER, "--environment_type=DOCKER", "--environment_config=example/worker"], []),
+        ([*CLUSTER, "--sdk_container_image=example/worker"], []),
+        ([*CLUSTER, "--extra_package=beam_tensor-9.9.tar.gz"], ["beam_tensor-9.9.tar.gz"]),
+        ([*CLUSTER, "--extra_package=recipes-1.0.tar.gz"], [WHEEL, "recipes-1.0.tar.gz"]),
+    ],
+)
+def test_the_plugin_is_staged_only_for_workers_that_would_lack_it(flags, expected):
+    assert [path.name for path in staged(make_pipeline(flags))] == expected
+
+
+def test_the_staged_wheel_lasts_as_long_as_its_pipeline():
+    pipeline = make_pipeline(CLUSTER)
+    (wheel,) = staged(pipeline)
+    assert wheel.exists()
+    del pipeline
+    gc.collect()
+    assert not wheel.exists()
+
+
+def test_the_wheel_repeats_to_the_byte(tmp_path_factory):
+    first, second = (write_worker_wheel(tmp_path_factory.mktemp("wheel")) for _ in range(2))
+    assert first.read_bytes() == second.read_bytes()
+
+
+def test_the_job_server_timeout_is_lifted_unless_it_is_set_or_guards_a_connection():
+    def timeout(*flags):
+        return make_pipeline(["--runner=PrismRunner", *flags]).options.view_as(PortableOptions).job_server_timeout
+
+    assert timeout() > 30 * 24 * 3600
+    assert timeout("--job_server_timeout", "7") == 7
+    assert timeout("--job_endpoint=localhost:8073") == PortableOptions([]).job_server_timeout
+
+
+def test_flink_takes_one_element_a_bundle_unless_told_otherwise():
+    def bundle_size(*flags):
+        options = make_pipeline([*CLUSTER, *flags]).options
+        return options.get_all_options(add_extra_args_fn=lambda p: p.add_argument("--max_bundle_size"))[
+            "max_bundle_size"
+        ]
+
+    assert (bundle_size(), bundle_size("--max_bundle_size=9")) == ("1", "9")
+
+
+def test_a_preset_overrides_earlier_options_and_yields_to_later_ones(tmp_path):
+    preset = tmp_path / "preset.args"
+    preset.write_text(
+        "# a comment\n--tensor_max_fanout 8  # another\n--tensor_chunk_bytes=1\n--tensor_spill_dir='/a b'\n"
+    )
+    options = tensor_options(make_pipeline(["--tensor_max_fanout=4", f"@{preset}", "--tensor_chunk_bytes=2"]))
+    assert (options.tensor_max_fanout, options.tensor_chunk_bytes, options.tensor_spill_dir) == (8, 2, "/a b")
+
+
+@pytest.mark.parametrize("content", [None, b"--tensor_spill_dir='unclosed", b"\xff"])
+def test_an_unreadable_preset_is_named(tmp_path, content):
+    preset = tmp_path / "preset.args"
+    if content is not None:
+        preset.write_bytes(content)
+    with pytest.raises(TensorError, match=r"Cannot read the preset .*preset\.args"):
+        make_pipeline([f"@{preset}"])
+
+
+def test_the_local_preset_sets_the_number_of_threads():
+    assert make_pipeline([f"@{PRESETS / 'local.args'}"]).options.view_as(DirectOptions).direct_num_workers == 4
