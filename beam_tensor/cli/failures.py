@@ -1,5 +1,6 @@
 """Finding a user's mistake in whatever a runner raised."""
 
+import errno
 import re
 
 from beam_tensor.errors import TensorError
@@ -15,6 +16,8 @@ def mistake_in(error: BaseException) -> str | None:
         return _BEAM_SUFFIX.sub("", str(error))
     if isinstance(error, MemoryError):
         return "Out of memory. Lower --tensor_chunk_bytes or --direct_num_workers."
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):  # in a library's own files
+        return "A disk is full. Make room in the temporary folder and in the one that beam_tensor is installed in."
     if found := _IN_TRACEBACK.findall(str(error)):
         return _BEAM_SUFFIX.sub("", found[-1])
     return mistake_in(error.__cause__) if error.__cause__ else None

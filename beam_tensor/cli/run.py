@@ -16,6 +16,7 @@ from beam_tensor.tables.limits import format_bytes
 from beam_tensor.tables.sizes import fixed_row_bytes, rows_vary
 from beam_tensor.transforms import cleanup
 from beam_tensor.transforms.beam_store import store_for
+from beam_tensor.transforms.options import runs_locally
 from beam_tensor.transforms.outline import Outline
 
 
@@ -28,7 +29,7 @@ def command(arguments: argparse.Namespace) -> None:
         if arguments.dry_run:
             _show_plan(plan, pipeline)
             return
-        with progress_bar():
+        with progress_bar(quiet=runs_locally(pipeline) and not arguments.verbose):
             if not submit(pipeline, lambda news: show(news, [])):
                 return
     finally:
