@@ -56,9 +56,10 @@ def _defaults(runner: PipelineRunner, chosen: PipelineOptions) -> Iterator[str]:
     if not chosen.view_as(PortableOptions).job_endpoint:
         # On Prism this is a deadline for the whole job. With an endpoint it also bounds the wait for a connection.
         yield f"--job_server_timeout={_YEAR_SECONDS}"
-    if is_runner(runner, "FlinkRunner"):
-        # Flink 2 keeps what a bundle emits on the heap, and each of our elements makes a chunk.
-        yield "--max_bundle_size=1"
+    if is_runner(runner, "FlinkRunner") and not chosen.view_as(FlinkRunnerOptions).flink_version.startswith("1."):
+        # Flink 2 keeps what a bundle emits on the heap, and each of our elements makes a chunk. It uses the streaming
+        # engine in any case, but without this flag it ignores the limit and takes a slot's whole input as one bundle.
+        yield from ("--streaming", "--max_bundle_size=1")
 
 
 def _cores() -> int:

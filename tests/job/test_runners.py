@@ -63,14 +63,14 @@ def test_the_job_server_timeout_is_lifted_unless_it_is_set_or_guards_a_connectio
     assert timeout("--job_endpoint=localhost:8073") == PortableOptions([]).job_server_timeout
 
 
-def test_flink_takes_one_element_a_bundle_unless_told_otherwise():
-    def bundle_size(*flags):
-        options = make_pipeline([*CLUSTER, *flags]).options
-        return options.get_all_options(add_extra_args_fn=lambda p: p.add_argument("--max_bundle_size"))[
-            "max_bundle_size"
-        ]
-
-    assert (bundle_size(), bundle_size("--max_bundle_size=9")) == ("1", "9")
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [([], (True, "1")), (["--max_bundle_size=9"], (True, "9")), (["--flink_version=1.20"], (False, None))],
+)
+def test_flink_2_takes_one_element_a_bundle_unless_told_otherwise(flags, expected):
+    options = make_pipeline([*CLUSTER, *flags]).options
+    parsed = options.get_all_options(add_extra_args_fn=lambda parser: parser.add_argument("--max_bundle_size"))
+    assert (parsed["streaming"], parsed["max_bundle_size"]) == expected
 
 
 def test_a_preset_overrides_earlier_options_and_yields_to_later_ones(tmp_path):
