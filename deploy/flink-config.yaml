@@ -1,0 +1,8 @@
+# Settings to add to a Flink cluster's config.yaml. Python's memory comes on top, in the worker pool.
+
+# All slots of a task manager share one Python process, so give each task manager one slot and run more of them.
+taskmanager.numberOfTaskSlots: 1
+taskmanager.memory.process.size: 3g
+
+# Rows pass between Flink and Python in direct buffers, for which Flink sets aside nothing by default.
+taskmanager.memory.task.off-heap.size: 512m

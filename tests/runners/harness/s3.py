@@ -1,0 +1,77 @@
+"""SeaweedFS as an S3 server that checks signatures."""
+
+import json
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+from harness.processes import TOOLS, Process, free_port
+
+BUCKET = "corpus"
+KEY, SECRET = "test-key", "test-secret"
+
+
+class S3Server(Process):
+    def __init__(self, folder):
+        identity = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
+        (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        services = ["master", "volume", "filer", "s3"]
+        ports = {f"{service}.{kind}": free_port() for service in services for kind in ("port", "port.grpc")}
+        command = [
+            TOOLS / "seaweedfs" / "env" / "bin" / "weed",
+            "server",
+            "-s3",
+            "-ip=127.0.0.1",
+            f"-dir={folder}",
+            f"-s3.config={folder / 's3.json'}",
+            "-master.volumeSizeLimitMB=256",
+            "-volume.max=32",
+            "-master.telemetry=false",
+            "-s3.port.iceberg=0",
+            *(f"-{name}={port}" for name, port in ports.items()),
+        ]
+        super().__init__(command, folder / "server.txt")
+        self.url = f"http://127.0.0.1:{ports['s3.port']}"
+        self.options = [
+            f"--s3_endpoint_url={self.url}",
+            f"--s3_access_key_id={KEY}",
+            f"--s3_secret_access_key={SECRET}",
+            "--s3_region_name=us-east-1",
+        ]
+        self.variables = {
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_ACCESS_KEY_ID": KEY,
+            "AWS_SECRET_ACCESS_KEY": SECRET,
+            "AWS_DEFAULT_REGION": "us-east-1",
+        }
+        self.client = boto3.client(
+            "s3",
+            endpoint_url=self.url,
+            aws_access_key_id=KEY,
+            aws_secret_access_key=SECRET,
+            region_name="us-east-1",
+            config=Config(retries={"max_attempts": 0}),
+        )
+        self.wait_until(self._made_bucket)
+
+    def _made_bucket(self):
+        try:
+            return self.client.create_bucket(Bucket=BUCKET)
+        except (BotoCoreError, ClientError):
+            return False
+
+    def upload(self, folder, prefix):
+        for file in folder.iterdir():
+            self.client.upload_file(str(file), BUCKET, f"{prefix}/{file.name}")
+        return f"s3://{BUCKET}/{prefix}/"
+
+    def names(self, prefix):
+        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=BUCKET, Prefix=f"{prefix}/")
+        return sorted(entry["Key"].removeprefix(f"{prefix}/") for page in pages for entry in page.get("Contents", []))
+
+    def download(self, prefix, folder):
+        for name in self.names(prefix):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            self.client.download_file(BUCKET, f"{prefix}/{name}", str(folder / name))
+        return folder

@@ -1,0 +1,64 @@
+"""The main job on Prism, named outright and reached through DirectRunner."""
+
+import pytest
+from apache_beam.options.pipeline_options import PortableOptions
+from harness.gate import STAGED_SHARD, Gate
+from harness.installs import WHEEL, Install, WorkerPool
+from harness.jobs import MainJob, assert_same_output, preset
+from harness.prism import PRISM, PRISM_OPTION
+
+
+@pytest.mark.parametrize("exchange", ["spill", "shuffle"])
+def test_prism_writes_the_local_output(plugin, job, local_output, exchange):
+    job.start(plugin, preset("prism"), PRISM_OPTION, f"--tensor_exchange={exchange}").succeed()
+
+    assert_same_output(job.output, local_output)
+
+
+def test_direct_runner_becomes_prism_and_writes_the_local_output(plugin, job, local_output, tmp_path):
+    # DirectRunner falls back to another engine in silence, so look for the server while the job is held.
+    gate = Gate(tmp_path / "gate", STAGED_SHARD)
+    with job.start(plugin, "--runner=DirectRunner", PRISM_OPTION, **gate.variables) as run:
+        run.wait_until(gate.is_reached)
+        assert PRISM.resolve() in run.programs()
+        gate.open()
+        run.succeed()
+
+    assert_same_output(job.output, local_output)
+
+
+def test_a_bad_row_is_named_without_a_stack_trace(plugin, corpus, tmp_path):
+    job = MainJob(tmp_path, corpus, overflow="error")
+    message = job.start(plugin, preset("prism"), PRISM_OPTION).fail()
+
+    assert "input_ids" in message
+    assert str(corpus) in message
+    assert "Traceback" not in message
+    assert not (job.output / "_manifest.json").exists()
+
+
+def test_a_worker_with_another_version_says_so(plugin, job, tmp_path):
+    other = Install(tmp_path / "other", WHEEL)
+    (other.packages / "beam_tensor" / "version.py").write_text('__version__ = "0.0.1"\n')
+    with WorkerPool(other) as pool:
+        message = job.start(plugin, preset("prism"), PRISM_OPTION, *pool.options).fail()
+
+    assert "This worker has beam_tensor 0.0.1" in message
+    assert "Traceback" not in message
+
+
+def test_a_job_outlasts_beams_job_server_timeout(long_job, local_output):
+    job, run, gate = long_job
+    run.wait_until(lambda: gate.seconds_held() > PortableOptions([]).job_server_timeout + 5)
+    gate.open()
+    run.succeed()
+
+    assert_same_output(job.output, local_output)
+
+
+def test_a_timeout_that_the_user_sets_does_cut_a_job_off(plugin, job, tmp_path):
+    gate = Gate(tmp_path / "gate", STAGED_SHARD)
+    with job.start(plugin, preset("prism"), PRISM_OPTION, "--job_server_timeout=10", **gate.variables) as run:
+        run.wait_until(lambda: "Deadline Exceeded" in run.output)
+        gate.open()
+        run.fail()

@@ -1,0 +1,89 @@
+"""Input, output and the manifest on a real S3 server."""
+
+import pytest
+from harness.gate import Gate
+from harness.installs import WorkerPool
+from harness.jobs import FILES, MainJob, assert_same_output, manifest, preset
+from harness.prism import PRISM_OPTION
+from harness.s3 import BUCKET, S3Server
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    with S3Server(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def source(s3, corpus):
+    return s3.upload(corpus, "data")
+
+
+@pytest.fixture
+def prefix(tmp_path):
+    return tmp_path.name
+
+
+@pytest.fixture
+def job(tmp_path, source, prefix):
+    return MainJob(tmp_path, source, f"s3://{BUCKET}/{prefix}")
+
+
+def test_a_job_from_s3_to_s3_writes_the_local_output(s3, plugin, job, prefix, local_output, tmp_path):
+    job.start(plugin, *s3.options).succeed()
+
+    assert_same_output(s3.download(prefix, tmp_path / "copy"), local_output)
+
+
+def test_separate_workers_reach_s3_through_their_own_variables(s3, plugin, job, prefix, local_output, tmp_path):
+    with WorkerPool(plugin, **s3.variables) as pool:
+        job.start(plugin, preset("prism"), PRISM_OPTION, *pool.options, **s3.variables).succeed()
+
+    assert_same_output(s3.download(prefix, tmp_path / "copy"), local_output)
+
+
+def test_a_finished_output_is_replaced_only_when_asked(s3, plugin, job, prefix, local_output, tmp_path):
+    s3.upload(local_output, prefix)
+    s3.client.put_object(Bucket=BUCKET, Key=f"{prefix}/notes.txt", Body=b"not ours")
+    before = s3.names(prefix)
+
+    assert "--overwrite" in job.start(plugin, *s3.options).fail()
+    assert s3.names(prefix) == before
+
+    job.start(plugin, *s3.options, "--overwrite", "--tensor_chunk_bytes=4000000").succeed()
+    shards = [shard["name"] for shard in manifest(s3.download(prefix, tmp_path / "copy"))["shards"]]
+    assert len(shards) < len(manifest(local_output)["shards"])
+    assert s3.names(prefix) == ["_manifest.json", "notes.txt", *shards]
+
+
+def test_verify_finds_a_damaged_object(s3, plugin, prefix, local_output):
+    output = s3.upload(local_output, prefix)
+    plugin.start("beam-tensor", "verify", output, **s3.variables).succeed()
+
+    shard = "part-00000003.parquet"
+    s3.client.put_object(Bucket=BUCKET, Key=f"{prefix}/{shard}", Body=(local_output / shard).read_bytes()[::-1])
+    assert shard in plugin.start("beam-tensor", "verify", output, **s3.variables).fail()
+
+
+def test_footers_are_fetched_in_parallel(s3, plugin, job, tmp_path):
+    gate = Gate(tmp_path / "gate", *(f"{number}.parquet" for number in range(FILES)))
+    with job.start(plugin, "--dry-run", *s3.options, **gate.variables) as run:
+        run.wait_until(gate.is_reached)  # a request for every file is under way at once
+        gate.open()
+        run.succeed()
+
+
+@pytest.mark.parametrize(
+    ("path", "options"),
+    [
+        (f"s3://{BUCKET}/nothing", []),
+        ("s3://no-bucket/data", []),
+        (f"s3://{BUCKET}/data", ["--s3_secret_access_key=no"]),
+    ],
+    ids=["no files", "no bucket", "wrong secret"],
+)
+def test_an_unreadable_input_is_named_without_a_stack_trace(s3, plugin, source, tmp_path, path, options):
+    message = MainJob(tmp_path, path).start(plugin, *s3.options, *options).fail()
+
+    assert path in message
+    assert "Traceback" not in message
