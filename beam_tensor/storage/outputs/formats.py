@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 
-from beam_tensor.storage.outputs import arrow, parquet
+from beam_tensor.storage.outputs import arrow, parquet, safetensors
 from beam_tensor.tables.chunk import Indices
 
 # In a shard's own metadata: its batches, as JSON pairs of [rows in a batch, how many such batches follow].
@@ -27,7 +27,7 @@ class ShardFormat(Protocol):
     def read(self, file: pa.NativeFile) -> pa.Table: ...
 
 
-FORMATS: dict[str, ShardFormat] = {"parquet": parquet, "arrow": arrow}
+FORMATS: dict[str, ShardFormat] = {"parquet": parquet, "arrow": arrow, "safetensors": safetensors}
 
 
 def batch_metadata(batches: Indices | None) -> dict[bytes, str] | None:

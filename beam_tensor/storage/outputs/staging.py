@@ -63,6 +63,7 @@ def check_storable(format: str, schema: pa.Schema) -> None:
                 f"WriteTensors: {format} cannot hold column {field.name!r} of type {field.type}. "
                 "Leave it out, or set `format` to arrow."
             ) from error
+    FORMATS[format].write(conform(pa.table({}), schema), None, pa.BufferOutputStream())  # names may clash
 
 
 def stage(store: Store, output: Output, chunk: Chunk) -> StagedShard:
