@@ -21,6 +21,7 @@ _INTERRUPTED = 130
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = execute(sys.argv[1:])
+    logging.disable(logging.WARNING)  # Beam warns at exit that it is stopping its job server
     if status:
         # Worker threads of a failed job may be inside Arrow, which aborts if Python shuts down around it.
         atexit._run_exitfuncs()
