@@ -19,7 +19,7 @@ class Entry(NamedTuple):
     size: int
 
 
-class Store(Protocol):
+class ReadableStore(Protocol):
     """Paths are absolute or URLs, and use forward slashes. Failures are `OSError`."""
 
     def file(self, path: str) -> Entry | None:
@@ -28,14 +28,16 @@ class Store(Protocol):
     def walk(self, folder: str) -> list[Entry]:
         """Return every file below a folder, which need not exist."""
 
-    def glob(self, pattern: str) -> list[Entry]:
-        """Return the files that match a pattern or lie below a folder that does."""
-
     def stamp(self, path: str) -> int:
         """Return a number that changes when the file does."""
 
     def open(self, path: str, mapped: bool = False) -> pa.NativeFile:
         """Open a file for reading at any offset: memory-mapped, if that is asked for and possible."""
+
+
+class Store(ReadableStore, Protocol):
+    def glob(self, pattern: str) -> list[Entry]:
+        """Return the files that match a pattern or lie below a folder that does."""
 
     def create(self, path: str) -> BinaryIO:
         """Open a file for writing, making its folder if need be."""

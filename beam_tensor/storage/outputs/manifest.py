@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeInt, StringConstraints, ValidationError
 
 from beam_tensor.errors import TensorError
 from beam_tensor.storage.outputs.report import Record, Report
-from beam_tensor.storage.store import Store, explained
+from beam_tensor.storage.store import ReadableStore, explained
 
 MANIFEST = "_manifest.json"
 FORMAT_VERSION = 1
@@ -64,7 +64,7 @@ def digest_of(shards: Sequence[Shard]) -> str:
     return xxhash.xxh3_128_hexdigest("".join(f"{shard.name} {shard.checksum}\n" for shard in shards).encode())
 
 
-def checksum_of(store: Store, path: str) -> str:
+def checksum_of(store: ReadableStore, path: str) -> str:
     hasher = xxhash.xxh3_128()
     with store.open(path) as file:
         while block := file.read_buffer(8 << 20):
@@ -72,7 +72,7 @@ def checksum_of(store: Store, path: str) -> str:
     return hasher.hexdigest()
 
 
-def read_manifest(store: Store, folder: str) -> Manifest:
+def read_manifest(store: ReadableStore, folder: str) -> Manifest:
     path = f"{folder}/{MANIFEST}"
     with explained(f"read {path}", "Check the path and its permissions."):
         if not store.file(path):
