@@ -9,6 +9,8 @@ import pyarrow as pa
 import xxhash
 from apache_beam.io.filesystem import BeamIOError, CompressionTypes
 from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.options.value_provider import RuntimeValueProvider
 
 from beam_tensor.errors import TensorError
 from beam_tensor.storage.store import Entry, LocalStore, Store, is_url
@@ -23,6 +25,14 @@ def store_for(paths: str | Sequence[str]) -> Store:
 
 
 class BeamStore:
+    def __init__(self) -> None:
+        # Outside a pipeline, and in a worker of Beam's bare pool, there are no options. S3 refuses to work without.
+        if FileSystems._pipeline_options is None and RuntimeValueProvider.runtime_options is None:
+            FileSystems.set_options(PipelineOptions([]))
+
+    def __reduce__(self) -> tuple[type["BeamStore"], tuple[()]]:
+        return BeamStore, ()  # so that a worker runs the check above
+
     def file(self, path: str) -> Entry | None:
         with _os_errors():
             system = _file_system(path)
