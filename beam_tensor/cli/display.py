@@ -80,6 +80,8 @@ def show_manifest(title: str, manifest: Manifest) -> None:
         facts.append(("" if index else "items", f"{name}: {_flow(counts.items_in, counts.items_out, items)}"))
     if report.items_padded:
         facts.append(("padding", f"{report.padding_share:.1%} of cells"))
+    if report.rows_merged:
+        facts.append(("fill rate", f"{report.fill_rate:.1%}"))
     if manifest.batches is not None:
         facts.append(("batches", f"{manifest.batches:,}"))
     facts += column_facts(manifest.decode_schema())

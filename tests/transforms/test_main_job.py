@@ -95,6 +95,7 @@ def test_the_manifest_accounts_for_every_row_and_item(baseline):
         "items_truncated": lengths.sum() - kept,
         "items_padded": 4000 - kept,
         "padding_share": (4000 - kept) / 4000,
+        "fill_rate": pytest.approx(kept / 4000),
         "batches": 32,
     }
     assert (baseline["format_version"], baseline["rows"], baseline["batches"]) == (1, 500, 32)

@@ -39,6 +39,7 @@ class Report(ItemCounts):
     null_rows: int = 0
     batches: int = 0
     padding_share: float = 0.0
+    fill_rate: float = 1.0  # the share of cells that hold items
     columns: dict[str, ItemCounts] = {}
 
 
@@ -52,4 +53,4 @@ def report_of(tally: Tally) -> Report:
     padded = [counts for counts in columns.values() if counts.get("items_padded")]
     cells = sum(counts["items_padded"] + counts.get("items_out", 0) for counts in padded)
     share = totals["items_padded"] / cells if cells else 0.0
-    return Report.model_validate({**totals, "padding_share": share, "columns": columns})
+    return Report.model_validate({**totals, "padding_share": share, "fill_rate": 1 - share, "columns": columns})
