@@ -26,16 +26,17 @@ def batch(chunk: Chunk, size: int, remainder: str) -> Chunk:
         chunk = drop_rows(chunk, np.arange(len(chunk)) >= len(chunk) - short)
         total -= total % size
     elif remainder == "pad":
-        chunk = _add_filler(chunk, -short % size)
+        chunk = add_filler("Batch", chunk, -short % size)
         total += -total % size
     offsets = np.append(np.arange(0, len(chunk), size), len(chunk))
     start = min(chunk.start, total)
     return replace(chunk, start=start, numbering=replace(chunk.numbering, rows=total), batches=offsets)
 
 
-def _add_filler(chunk: Chunk, rows: int) -> Chunk:
+def add_filler(step: str, chunk: Chunk, rows: int) -> Chunk:
+    """Append filler rows, and the column that tells them from real ones."""
     table = chunk.table
-    require_new_column("Batch", ROW_MASK, table.schema.names, "Rename it, or set `remainder` to keep or drop.")
+    require_new_column(step, ROW_MASK, table.schema.names, "Rename it, or set `remainder` to keep or drop.")
     if rows:
         check_uncut(rows * fixed_row_bytes(table.schema))
         filler = pa.table([repeat(_filler_row(field), rows) for field in table.schema], schema=table.schema)

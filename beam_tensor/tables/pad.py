@@ -37,15 +37,16 @@ def pad(table: pa.Table, options: PadOptions, batches: Indices | None = None) ->
     columns = open_for_padding(table, options)
     if options.overflow != "truncate":
         _refuse_long_rows(columns[0], options)
-    levels = _lay_out(columns[0], options, batches)
+    levels = _lay_out(columns, options, batches)
     tally = _count_truncation(columns, levels)
     tally["null_rows", ""] = int(np.any([np.asarray(c.lists[0].is_null()) for c in columns], axis=0).sum())
 
     for column in columns:
         name = column.field.name
         tally["items_null", name] = count_null_items(column)
-        if not ragged_levels(column.field.type) and not marks.mark_of(column.field, marks.LENGTHS):
-            tally["items_in", name] = len(column.items)  # a fixed-size column was not counted when it was read
+        fixed = not ragged_levels(column.field.type) and not marks.mark_of(column.field, marks.LENGTHS)
+        if fixed or marks.mark_of(column.field, marks.DERIVED):
+            tally["items_in", name] = len(column.items)  # neither kind of column has been counted so far
         table = table.set_column(table.schema.get_field_index(name), *_pad_column(column, levels, options))
     for argument, name, array in _derived_columns(levels, options):
         require_new_column("Pad", name, table.schema.names, f"Set `{argument}` to another name.")
@@ -59,7 +60,7 @@ def padded_row_bytes(table: pa.Table, options: PadOptions, batches: Indices | No
     cell = _cell_bytes(columns, options)
     if options.length is not None:
         return np.full(table.num_rows, cell * math.prod(options.length), np.float64)
-    widths = _batch_widths(columns[0], options, batches)
+    widths = _batch_widths(columns, options, batches)
     return np.asarray(cell * np.prod(widths, axis=0, dtype=np.float64))
 
 
@@ -92,29 +93,29 @@ def _refuse_long_rows(column: Sequences, options: PadOptions) -> None:
             )
 
 
-def _batch_widths(column: Sequences, options: PadOptions, batches: Indices | None) -> list[Indices]:
+def _batch_widths(columns: Sequence[Sequences], options: PadOptions, batches: Indices | None) -> list[Indices]:
     """Return, for each level, the width of each row's batch."""
     if batches is None:
         raise TensorError(NEEDS_BATCHES)
-    boundaries = marks.boundaries_of(column.field)
+    boundaries = next(filter(None, (marks.boundaries_of(column.field) for column in columns)), [])
     widths, edges = [], batches
-    for level, lengths in enumerate(column.lengths):
+    for level, lengths in enumerate(columns[0].lengths):
         longest = np.maximum.reduceat(np.append(lengths, 0), edges)[:-1] * (np.diff(edges) > 0)
         if level == 0 and boundaries:
             bounds = np.append(boundaries, 0)[np.searchsorted(boundaries, longest)]
             longest = np.maximum(longest, bounds)
-        if level == len(column.lengths) - 1:
+        if level == len(columns[0].lengths) - 1:
             longest = -(-longest // options.multiple_of) * options.multiple_of
         widths.append(np.repeat(longest, np.diff(batches)))
         edges = offsets_of(lengths)[edges]
     return widths
 
 
-def _lay_out(column: Sequences, options: PadOptions, batches: Indices | None) -> list[Slots]:
+def _lay_out(columns: Sequence[Sequences], options: PadOptions, batches: Indices | None) -> list[Slots]:
     """Return the slots of each level. Those of an inner level are the cells of the level above."""
     levels: list[Slots] = []
-    widths: list[int | Indices] = [*(options.length or _batch_widths(column, options, batches))]
-    for level, lengths in enumerate(column.lengths):
+    widths: list[int | Indices] = [*(options.length or _batch_widths(columns, options, batches))]
+    for level, lengths in enumerate(columns[0].lengths):
         starts, width = offsets_of(lengths), widths[level]
         if levels:
             cells = levels[-1].indices(len(lengths))
