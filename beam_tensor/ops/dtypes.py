@@ -1,33 +1,34 @@
 """Element types, given as NumPy does or by Paddle's type number."""
 
+from types import ModuleType
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from beam_tensor.errors import suggest
 
 # Paddle's VarType numbers, as saved programs and operator attributes hold them.
-_PADDLE_TYPES: dict[int, Any] = {
-    0: np.bool_,
-    1: np.int16,
-    2: np.int32,
-    3: np.int64,
-    4: np.float16,
-    5: np.float32,
-    6: np.float64,
-    20: np.uint8,
-    21: np.int8,
-    22: ml_dtypes.bfloat16,
-    23: np.complex64,
-    24: np.complex128,
-    32: ml_dtypes.float8_e4m3fn,
-    33: ml_dtypes.float8_e5m2,
-    36: np.uint16,
-    37: np.uint32,
-    38: np.uint64,
+_PADDLE_TYPES: dict[int, str] = {
+    0: "bool",
+    1: "int16",
+    2: "int32",
+    3: "int64",
+    4: "float16",
+    5: "float32",
+    6: "float64",
+    20: "uint8",
+    21: "int8",
+    22: "bfloat16",
+    23: "complex64",
+    24: "complex128",
+    32: "float8_e4m3fn",
+    33: "float8_e5m2",
+    36: "uint16",
+    37: "uint32",
+    38: "uint64",
 }
-_NUMERIC = [np.dtype(scalar_type) for scalar_type in _PADDLE_TYPES.values()]
+_NUMERIC = list(_PADDLE_TYPES.values())
+_NOT_IN_NUMPY = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 
 
 def resolve_dtype(dtype: Any) -> np.dtype[Any]:
@@ -38,20 +39,34 @@ def resolve_dtype(dtype: Any) -> np.dtype[Any]:
     """
     if isinstance(dtype, int | np.integer) and not isinstance(dtype, bool):
         if int(dtype) not in _PADDLE_TYPES:
-            known = ", ".join(f"{number} ({np.dtype(kind)})" for number, kind in _PADDLE_TYPES.items())
+            known = ", ".join(f"{number} ({kind})" for number, kind in _PADDLE_TYPES.items())
             raise ValueError(f"dtype {dtype} is not one of Paddle's element type numbers: {known}")
-        return np.dtype(_PADDLE_TYPES[int(dtype)])
+        dtype = _PADDLE_TYPES[int(dtype)]
+    if isinstance(dtype, str) and dtype in _NOT_IN_NUMPY:
+        return np.dtype(getattr(_ml_dtypes(), dtype))
     try:
         # NumPy reads None as float64, which is no operator's default.
         resolved = None if dtype is None else np.dtype(dtype)
     except (TypeError, ValueError, SyntaxError):
         resolved = None
-    if resolved is None or resolved not in _NUMERIC:
+    if resolved is None or resolved.name not in _NUMERIC or not resolved.isnative:
         shown = str(dtype if resolved is None else resolved)
-        raise TypeError(f"dtype {shown!r} is not a supported numeric type. {suggest(shown, map(str, _NUMERIC))}")
+        raise TypeError(f"dtype {shown!r} is not a supported numeric type. {suggest(shown, _NUMERIC)}")
     return resolved
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
     """Tell whether this is a real floating type. `dtype.kind` does not say so for bfloat16 and float8."""
-    return dtype in _NUMERIC and dtype.kind not in "biuc"
+    return dtype.name in _NUMERIC and dtype.kind not in "biuc"
+
+
+def float_info(dtype: np.dtype[Any]) -> Any:
+    """Return `np.finfo` of any floating or complex type."""
+    return (_ml_dtypes() if dtype.name in _NOT_IN_NUMPY else np).finfo(dtype)
+
+
+def _ml_dtypes() -> ModuleType:
+    # Importing it takes up to a second, which a job that has no such column should not pay.
+    import ml_dtypes
+
+    return ml_dtypes

@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from beam_tensor.kernels.floats import round_to_precision
+from beam_tensor.ops.dtypes import float_info
 from beam_tensor.ops.values import cast_exactly
 
 
@@ -24,7 +24,7 @@ class Range(NamedTuple):
 
 def check_fits(dtype: np.dtype[Any], low: float, high: float) -> None:
     """Raise if values from `low` to `high` could overflow a float dtype."""
-    largest = float(ml_dtypes.finfo(dtype).max)
+    largest = float(float_info(dtype).max)
     if low < -largest or high > largest:
         raise ValueError(f"{dtype} ends at {largest:g}, short of the range {low:g} to {high:g}; use a wider dtype")
 
@@ -51,6 +51,6 @@ def range_in(dtype: np.dtype[Any], low: float, high: float, include_high: bool) 
 def store_rounded(values: NDArray[np.float64], out: NDArray[Any]) -> None:
     """Round each of `values` once into `out`. This may change `values`."""
     if out.itemsize < 4:
-        info = ml_dtypes.finfo(out.dtype)
+        info = float_info(out.dtype)
         round_to_precision(values, info.nmant, float(info.smallest_normal))
     out[:] = values

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from beam_tensor.ops.dtypes import resolve_dtype
+from beam_tensor.ops.dtypes import float_info, resolve_dtype
 from beam_tensor.streams.arguments import integer
 from beam_tensor.streams.permutation import Permutation
 from beam_tensor.streams.seeds import resolve_seed
@@ -45,7 +44,7 @@ def index_dtype(dtype: Any, n: int) -> np.dtype[Any]:
     if resolved.kind in "biu":
         most = 1 if resolved.kind == "b" else np.iinfo(resolved).max
     else:
-        most = 2 ** (ml_dtypes.finfo(resolved).nmant + 1)
+        most = 2 ** (float_info(resolved).nmant + 1)
     if n - 1 > most:
         raise ValueError(f"{resolved} counts exactly only to {most}, and n={n} needs {n - 1}; use a wider dtype")
     return resolved

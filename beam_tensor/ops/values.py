@@ -6,11 +6,10 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from beam_tensor.ops.dtypes import is_float, resolve_dtype
+from beam_tensor.ops.dtypes import float_info, is_float, resolve_dtype
 
 Real = Fraction | float  # a float only for zeros, which have a sign, infinities and NaN
 
@@ -49,10 +48,8 @@ def _cast(item: Any, dtype: np.dtype[Any]) -> Any:
         raise ValueError(f"{dtype} cannot hold {item!r}: it has no imaginary part")
     if is_float(dtype):
         nearest = _nearest(real, dtype)
-        if math.isinf(nearest) and dtype == ml_dtypes.float8_e4m3fn:
-            raise ValueError(
-                f"{dtype} cannot hold {item!r}: it ends at {ml_dtypes.finfo(dtype).max} and has no infinity"
-            )
+        if math.isinf(nearest) and dtype.name == "float8_e4m3fn":
+            raise ValueError(f"{dtype} cannot hold {item!r}: it ends at {float_info(dtype).max} and has no infinity")
         return nearest
     least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     if not (least <= real <= most and real == int(real)):
@@ -71,7 +68,7 @@ def _nearest(number: Real, dtype: np.dtype[Any]) -> float:
     """Round in exact arithmetic. A cast by way of float64, or float32 as for bfloat16, would round twice."""
     if isinstance(number, float):
         return number
-    info = ml_dtypes.finfo(dtype)
+    info = float_info(dtype)
     size = abs(number)
     exponent = size.numerator.bit_length() - size.denominator.bit_length()
     if size < Fraction(2) ** exponent:
