@@ -58,7 +58,9 @@ def blank(type: pa.DataType, value: Any = None, bfloat16: bool = False) -> pa.Ar
     if value is None:
         return _zero(type)
     if pa.types.is_integer(type) or pa.types.is_floating(type) or pa.types.is_boolean(type):
-        number = cast_exactly(value, resolve_dtype("bfloat16") if bfloat16 else pa.array([], type).to_numpy(False).dtype)
+        number = cast_exactly(
+            value, resolve_dtype("bfloat16") if bfloat16 else pa.array([], type).to_numpy(False).dtype
+        )
         if number.size != 1:
             raise ValueError("a single number is needed")
         return pa.array(number.reshape(1)) if pa.types.is_boolean(type) else from_bytes(number.reshape(1), type)
@@ -68,7 +70,7 @@ def blank(type: pa.DataType, value: Any = None, bfloat16: bool = False) -> pa.Ar
 
 
 def repeat(item: pa.Array, times: int) -> pa.Array:
-    return pa.repeat(item[0], times)
+    return pa.repeat(item[0], times) if times else item[:0]
 
 
 def _step(type: pa.FixedSizeListType, value: Any, bfloat16: bool) -> pa.Array:

@@ -1,5 +1,6 @@
 """Shards as Parquet."""
 
+import base64
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
@@ -8,7 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from beam_tensor.storage.outputs.splice import splice
+from beam_tensor.storage.outputs.tensor_pages import ZSTD_LEVEL, as_tensor
 from beam_tensor.tables.chunk import Indices
+from beam_tensor.tables.ragged import as_lists, whole
 from beam_tensor.tables.schemas import holds_fixed_size_list, is_sequence
 from beam_tensor.tables.sizes import row_bytes
 
@@ -29,9 +33,21 @@ def stored_schema(table: pa.Table) -> pa.Schema:
 
 
 def write(table: pa.Table, batches: Indices | None, sink: pa.NativeFile) -> None:
-    with pq.ParquetWriter(sink, table.schema, **_options(table.schema)) as writer:
-        for begin, end in pairwise(_row_group_edges(table, batches).tolist()):
+    schema, edges, tensors = table.schema, _row_group_edges(table, batches), {}
+    for index, field in enumerate(schema):
+        if pa.types.is_fixed_size_list(field.type) and (tensor := as_tensor(field, whole(table.column(index)))):
+            tensors[field.name] = tensor
+            hollow = field.with_type(_loosened(field.type))
+            no_items = pa.array([], hollow.type.value_type)
+            table = table.set_column(index, hollow, as_lists(no_items, np.zeros(table.num_rows, np.int64), hollow.type))
+    skeleton = pa.BufferOutputStream()
+    with pq.ParquetWriter(skeleton, table.schema, store_schema=False, **_options(table.schema)) as writer:
+        for begin, end in pairwise(edges.tolist()):
             writer.write_table(table.slice(begin, end - begin), row_group_size=end - begin)
+        writer.add_key_value_metadata(
+            {**(schema.metadata or {}), b"ARROW:schema": base64.b64encode(schema.serialize())}
+        )
+    splice(skeleton.getvalue(), tensors, sink)
 
 
 def read(file: pa.NativeFile) -> pa.Table:
@@ -48,7 +64,7 @@ def _options(schema: pa.Schema) -> dict[str, Any]:
         "use_byte_stream_split": [leaf.path for leaf in leaves if leaf.physical_type in _NUMBERS],
         "use_dictionary": [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"],
         "compression": "zstd",
-        "compression_level": 1,
+        "compression_level": ZSTD_LEVEL,
         "write_statistics": False,
         "write_batch_size": 1 << 16,
     }
