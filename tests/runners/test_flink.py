@@ -3,9 +3,11 @@
 import pytest
 from harness.flink import FlinkCluster
 from harness.gate import STAGED_SHARD, Gate
-from harness.installs import WorkerPool
+from harness.installs import SharedWorkerPool
 from harness.jobs import MainJob, assert_same_output, preset
 
+# The stage that receives the shuffle, pads and writes, by a part of its name.
+LAST_STAGE = "Pad(input_ids)"
 SETTINGS = {
     # A dead task manager is noticed after two missed beats.
     "heartbeat.interval": "2s",
@@ -32,37 +34,36 @@ def start(job, plugin, cluster, pool, *options):
 
 
 def test_both_task_managers_work_and_write_the_local_output(cluster, plugin, job, local_output):
-    with WorkerPool(plugin) as pool:
+    with SharedWorkerPool(plugin) as pool:
         start(job, plugin, cluster, pool).succeed()
 
     assert_same_output(job.output, local_output)
-    # All rows pass through the subtasks that receive the shuffle. A fair share is half.
-    received = cluster.bytes_read_by_task_manager("Receive")
+    # A fair share is half.
+    received = cluster.bytes_read_by_task_manager(LAST_STAGE)
     assert received.keys() == cluster.task_managers.keys()
     assert min(received.values()) > sum(received.values()) / 4
 
 
 def test_losing_a_task_manager_while_shards_are_written_changes_nothing(cluster, plugin, job, local_output, tmp_path):
     gate = Gate(tmp_path / "gate", STAGED_SHARD, let_through=3)
-    with WorkerPool(plugin, **gate.variables) as pool, start(job, plugin, cluster, pool) as run:
+    with SharedWorkerPool(plugin, **gate.variables) as pool, start(job, plugin, cluster, pool) as run:
         run.wait_until(gate.is_reached)
         assert len(list(job.output.iterdir())) >= 3
-        cluster.kill_task_manager(cluster.task_manager_running("Receive"))
+        cluster.kill_task_manager(cluster.task_manager_running(LAST_STAGE))
         gate.open()
         cluster.add_task_managers(1)
         run.succeed()
 
-    assert any(subtask["attempt"] > 0 for subtask in cluster.subtasks("Receive"))
+    assert any(subtask["attempt"] > 0 for subtask in cluster.subtasks(LAST_STAGE))
     assert_same_output(job.output, local_output)
 
 
 def test_a_bad_row_is_named_without_a_stack_trace(cluster, plugin, corpus, tmp_path):
     job = MainJob(tmp_path, corpus, overflow="error")
-    with WorkerPool(plugin) as pool:
+    with SharedWorkerPool(plugin) as pool:
         message = start(job, plugin, cluster, pool, "--number_of_execution_retries=0").fail()
 
-    assert "input_ids" in message
-    assert str(corpus) in message
-    assert "Traceback" not in message
-    assert "org.apache" not in message
+    (line,) = message.splitlines()
+    assert line.startswith("error: Pad: column 'input_ids'")
+    assert str(corpus) in line
     assert not (job.output / "_manifest.json").exists()

@@ -31,9 +31,9 @@ def test_a_bad_row_is_named_without_a_stack_trace(plugin, corpus, tmp_path):
     job = MainJob(tmp_path, corpus, overflow="error")
     message = job.start(plugin, preset("prism"), PRISM_OPTION).fail()
 
-    assert "input_ids" in message
-    assert str(corpus) in message
-    assert "Traceback" not in message
+    (line,) = message.splitlines()
+    assert line.startswith("error: Pad: column 'input_ids'")
+    assert str(corpus) in line
     assert not (job.output / "_manifest.json").exists()
 
 
@@ -59,6 +59,6 @@ def test_a_job_outlasts_beams_job_server_timeout(long_job, local_output):
 def test_a_timeout_that_the_user_sets_does_cut_a_job_off(plugin, job, tmp_path):
     gate = Gate(tmp_path / "gate", STAGED_SHARD)
     with job.start(plugin, preset("prism"), PRISM_OPTION, "--job_server_timeout=10", **gate.variables) as run:
-        run.wait_until(lambda: "Deadline Exceeded" in run.output)
+        run.wait_until(lambda: gate.seconds_held() > 10 or not run.is_running)
         gate.open()
-        run.fail()
+        assert "Deadline Exceeded" in run.fail()

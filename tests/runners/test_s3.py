@@ -7,6 +7,16 @@ from harness.jobs import FILES, MainJob, assert_same_output, manifest, preset
 from harness.prism import PRISM_OPTION
 from harness.s3 import BUCKET, S3Server
 
+# Beam makes a new S3 client for every operation, so these jobs keep to a few shards.
+FEW_CHUNKS = "--tensor_chunk_bytes=2000000"
+
+
+@pytest.fixture(scope="module")
+def few_shards(tmp_path_factory, plugin, corpus):
+    job = MainJob(tmp_path_factory.mktemp("local"), corpus)
+    job.start(plugin, FEW_CHUNKS).succeed()
+    return job.output
+
 
 @pytest.fixture(scope="module")
 def s3(tmp_path_factory):
@@ -29,39 +39,39 @@ def job(tmp_path, source, prefix):
     return MainJob(tmp_path, source, f"s3://{BUCKET}/{prefix}")
 
 
-def test_a_job_from_s3_to_s3_writes_the_local_output(s3, plugin, job, prefix, local_output, tmp_path):
-    job.start(plugin, *s3.options).succeed()
+def test_a_job_from_s3_to_s3_writes_the_local_output(s3, plugin, job, prefix, few_shards, tmp_path):
+    job.start(plugin, FEW_CHUNKS, *s3.options).succeed()
 
-    assert_same_output(s3.download(prefix, tmp_path / "copy"), local_output)
+    assert_same_output(s3.download(prefix, tmp_path / "copy"), few_shards)
 
 
-def test_separate_workers_reach_s3_through_their_own_variables(s3, plugin, job, prefix, local_output, tmp_path):
+def test_separate_workers_reach_s3_through_their_own_variables(s3, plugin, job, prefix, few_shards, tmp_path):
     with WorkerPool(plugin, **s3.variables) as pool:
-        job.start(plugin, preset("prism"), PRISM_OPTION, *pool.options, **s3.variables).succeed()
+        job.start(plugin, FEW_CHUNKS, preset("prism"), PRISM_OPTION, *pool.options, **s3.variables).succeed()
 
-    assert_same_output(s3.download(prefix, tmp_path / "copy"), local_output)
+    assert_same_output(s3.download(prefix, tmp_path / "copy"), few_shards)
 
 
-def test_a_finished_output_is_replaced_only_when_asked(s3, plugin, job, prefix, local_output, tmp_path):
-    s3.upload(local_output, prefix)
+def test_a_finished_output_is_replaced_only_when_asked(s3, plugin, job, prefix, few_shards, tmp_path):
+    s3.upload(few_shards, prefix)
     s3.client.put_object(Bucket=BUCKET, Key=f"{prefix}/notes.txt", Body=b"not ours")
     before = s3.names(prefix)
 
     assert "--overwrite" in job.start(plugin, *s3.options).fail()
     assert s3.names(prefix) == before
 
-    job.start(plugin, *s3.options, "--overwrite", "--tensor_chunk_bytes=4000000").succeed()
+    job.start(plugin, *s3.options, "--overwrite", "--tensor_chunk_bytes=100000000").succeed()
     shards = [shard["name"] for shard in manifest(s3.download(prefix, tmp_path / "copy"))["shards"]]
-    assert len(shards) < len(manifest(local_output)["shards"])
+    assert len(shards) < len(manifest(few_shards)["shards"])
     assert s3.names(prefix) == ["_manifest.json", "notes.txt", *shards]
 
 
-def test_verify_finds_a_damaged_object(s3, plugin, prefix, local_output):
-    output = s3.upload(local_output, prefix)
+def test_verify_finds_a_damaged_object(s3, plugin, prefix, few_shards):
+    output = s3.upload(few_shards, prefix)
     plugin.start("beam-tensor", "verify", output, **s3.variables).succeed()
 
-    shard = "part-00000003.parquet"
-    s3.client.put_object(Bucket=BUCKET, Key=f"{prefix}/{shard}", Body=(local_output / shard).read_bytes()[::-1])
+    shard = "part-00000001.parquet"
+    s3.client.put_object(Bucket=BUCKET, Key=f"{prefix}/{shard}", Body=(few_shards / shard).read_bytes()[::-1])
     assert shard in plugin.start("beam-tensor", "verify", output, **s3.variables).fail()
 
 

@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import shutil
 
-import requests
+import urllib3
 import yaml
 
 from harness.processes import CHECKOUT, TOOLS, Process, free_port, is_listening
@@ -59,8 +59,10 @@ class FlinkCluster(contextlib.ExitStack):
         return self.enter_context(Process(command, log, FLINK_CONF_DIR=self._folder / "conf", **folders))
 
     def get(self, path):
-        response = requests.get(f"http://localhost:{self._port}/{path}", timeout=120)
-        response.raise_for_status()
+        # The interface answers 503 for a while after its port opens.
+        retries = urllib3.Retry(total=12, status_forcelist=[503], backoff_factor=0.1)
+        response = urllib3.request("GET", f"http://localhost:{self._port}/{path}", retries=retries, timeout=120)
+        assert response.status == 200, response.data
         return response.json()
 
     def add_task_managers(self, count):
@@ -81,6 +83,7 @@ class FlinkCluster(contextlib.ExitStack):
         """The last attempt of each subtask that runs the named step in the newest job."""
         job = max(self.get("jobs/overview")["jobs"], key=lambda job: job["start-time"])["jid"]
         vertices = [vertex["id"] for vertex in self.get(f"jobs/{job}")["vertices"] if step in vertex["name"]]
+        assert vertices, f"No part of the job is named for {step}."
         return [subtask for vertex in vertices for subtask in self.get(f"jobs/{job}/vertices/{vertex}")["subtasks"]]
 
     def task_manager_running(self, step):

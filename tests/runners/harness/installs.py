@@ -42,12 +42,13 @@ class Install:
 class WorkerPool:
     """Beam's EXTERNAL environment: each worker is a new process of one install."""
 
+    program = ("-m", "apache_beam.runners.worker.worker_pool_main")
+
     def __init__(self, install, *arguments, **variables):
         port = free_port()
         self.address = f"localhost:{port}"
         self.options = ["--environment_type=EXTERNAL", f"--environment_config={self.address}"]
-        module = "apache_beam.runners.worker.worker_pool_main"
-        self.process = install.start("python", "-m", module, f"--service_port={port}", *arguments, **variables)
+        self.process = install.start("python", *self.program, f"--service_port={port}", *arguments, **variables)
         self.process.wait_until(lambda: is_listening(port))
 
     def __enter__(self):
@@ -55,6 +56,10 @@ class WorkerPool:
 
     def __exit__(self, *_):
         self.process.kill()
+
+
+class SharedWorkerPool(WorkerPool):
+    program = (Path(__file__).with_name("shared_pool.py"),)
 
 
 def image_worker_pool(install):
