@@ -12,6 +12,8 @@ LENGTHS = b"beam_tensor.lengths"
 LEVELS = b"beam_tensor.levels"
 # On a padded column: its pad value, where that is not the type's zero.
 PAD_VALUE = b"beam_tensor.pad_value"
+# On a padded column: "left", where that is the side of its padding.
+SIDE = b"beam_tensor.side"
 # On a packed column: the column whose non-zero cells mark its real items.
 SEGMENTS = b"beam_tensor.segments"
 # On a column that batches were bucketed by: the boundaries, joined by commas.

@@ -153,6 +153,8 @@ def _pad_column(column: Sequences, levels: Sequence[Slots], options: PadOptions)
     metadata = {marks.LENGTHS: options.length_columns(len(levels))[-1], marks.LEVELS: str(len(levels))}
     if marks.is_bfloat16(field):
         metadata[marks.DTYPE] = "bfloat16"
+    if options.side == "left":
+        metadata[marks.SIDE] = "left"
     if value is not None:
         metadata[marks.PAD_VALUE] = marks.encode_value(blank)
     return pa.field(field.name, array.type, nullable=False, metadata=metadata), array
