@@ -1,0 +1,127 @@
+"""Rows of an Arrow table as NumPy arrays."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from beam_tensor.errors import TensorError
+from beam_tensor.tables import marks
+from beam_tensor.tables.chunk import Indices
+from beam_tensor.tables.ragged import as_ragged, offsets_of, whole
+from beam_tensor.tables.schemas import is_ragged, is_sequence
+from beam_tensor.tables.tally import ragged_levels
+
+Arrays = dict[str, NDArray[Any]]
+
+
+class Column(NamedTuple):
+    name: str
+    bfloat16: bool = False
+    padded_by_batch: bool = False  # other lists stay ragged, even in a batch where they are equal by chance
+
+
+class Block:
+    """A table from which batches are cut. Tensors of one shape are viewed once, so a batch of them is only a slice."""
+
+    def __init__(self, table: pa.Table, columns: Sequence[Column] | None = None) -> None:
+        columns = columns or choose_columns(table.schema, table.schema.names)
+        self.table = table.select([column.name for column in columns])
+        self._columns: list[tuple[Column, pa.Array, NDArray[Any] | None]] = []
+        for column, array in zip(columns, map(whole, self.table.columns), strict=True):
+            view = dict(_convert(column, column.name, array))[column.name] if _is_tensor(array) else None
+            self._columns.append((column, array, view))
+
+    def rows(self, begin: int, end: int) -> Arrays:
+        arrays: Arrays = {}
+        for column, array, view in self._columns:
+            if view is None:
+                arrays.update(_convert(column, column.name, array.slice(begin, end - begin)))
+            else:
+                arrays[column.name] = view[begin:end]
+        return arrays
+
+
+def choose_columns(schema: pa.Schema, names: Sequence[str]) -> list[Column]:
+    padded = {field.name for field in schema if _is_padded_by_batch(field)}
+    if padded:  # their masks, positions and inner lengths
+        derived = (field for field in schema if marks.mark_of(field, marks.DERIVED) and is_ragged(field.type))
+        padded |= {field.name for field in derived if not field.type.value_field.nullable}
+    return [Column(name, marks.is_bfloat16(schema.field(name)), name in padded) for name in names]
+
+
+def check_array_names(fields: Iterable[pa.Field]) -> None:
+    """Refuse columns among which a struct's `column.field` would hide another."""
+    leaves = Counter(leaf for f in fields for leaf, _ in _convert(Column(f.name), f.name, pa.nulls(0, f.type)))
+    if repeated := [leaf for leaf, count in leaves.items() if count > 1]:
+        raise TensorError(f"open_dataset: two arrays would be named {repeated[0]!r}. Leave one out of `columns`.")
+
+
+def _is_padded_by_batch(field: pa.Field) -> bool:
+    levels = marks.mark_of(field, marks.LEVELS)
+    return levels is not None and ragged_levels(field.type) == int(levels)
+
+
+def _is_tensor(array: pa.Array) -> bool:
+    if array.null_count:
+        return False
+    if pa.types.is_fixed_size_list(array.type):
+        return _is_tensor(array.flatten())
+    return bool(pa.types.is_integer(array.type) or pa.types.is_floating(array.type))
+
+
+def _convert(column: Column, name: str, array: pa.Array) -> Iterator[tuple[str, NDArray[Any]]]:
+    """Yield an array for each leaf of a column's type, with one entry along its first axis for each of `array`."""
+    type = array.type
+    if isinstance(type, pa.BaseExtensionType):
+        for leaf, values in _convert(column, name, array.storage):
+            yield leaf, _shaped(values, type) if isinstance(type, pa.FixedShapeTensorType) else values
+    elif pa.types.is_struct(type):
+        for field, child in zip(type, array.flatten(), strict=True):
+            yield from _convert(column, f"{name}.{field.name}", child)
+    elif pa.types.is_map(type):
+        yield from _convert(column, name, array.view(pa.list_(type.field(0))))
+    elif array.null_count and not pa.types.is_null(type):
+        for leaf, values in _convert(column, name, array.drop_null()):
+            yield leaf, _spread(values, array.is_valid().to_numpy(zero_copy_only=False))
+    elif is_sequence(type):
+        items, lengths = as_ragged(array)
+        width = _common_width(column, lengths) if is_ragged(type) else type.list_size
+        for leaf, values in _convert(column, name, items):
+            yield (
+                leaf,
+                _split(values, lengths) if width is None else values.reshape(len(array), width, *values.shape[1:]),
+            )
+    elif pa.types.is_union(type):
+        yield name, np.fromiter(array.to_pylist(), object, len(array))
+    else:
+        values = array.to_numpy(zero_copy_only=False)
+        yield name, values.view(ml_dtypes.bfloat16) if column.bfloat16 else values
+
+
+def _common_width(column: Column, lengths: Indices) -> int | None:
+    width = int(lengths.max(initial=0))
+    return width if column.padded_by_batch and (lengths == width).all() else None
+
+
+def _split(values: NDArray[Any], lengths: Indices) -> NDArray[Any]:
+    runs = (values[begin:end] for begin, end in pairwise(offsets_of(lengths).tolist()))
+    return np.fromiter(runs, object, len(lengths))
+
+
+def _spread(values: NDArray[Any], present: NDArray[np.bool_]) -> NDArray[Any]:
+    """Put nulls back: None among objects, and otherwise masked zeros, since NaN would change an integer's type."""
+    shape = (len(present), *values.shape[1:])
+    out = np.full(shape, None) if values.dtype == object else np.ma.array(np.zeros(shape, values.dtype), mask=True)
+    out[present] = values
+    return out
+
+
+def _shaped(values: NDArray[Any], type: pa.FixedShapeTensorType) -> NDArray[Any]:
+    axes = type.permutation or range(len(type.shape))
+    return values.reshape(len(values), *type.shape).transpose(0, *(axis + 1 for axis in axes))

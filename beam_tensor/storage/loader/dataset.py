@@ -1,0 +1,148 @@
+"""`open_dataset`: which batches a rank reads, and in what order."""
+
+import copy
+import operator
+import os
+import posixpath
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, SupportsIndex, overload
+
+import numpy as np
+
+from beam_tensor.errors import TensorError
+from beam_tensor.storage.loader.arrays import Arrays, check_array_names, choose_columns
+from beam_tensor.storage.loader.shards import Shards
+from beam_tensor.storage.outputs.folders import output_folders
+from beam_tensor.storage.outputs.manifest import MANIFEST, Manifest, read_manifest
+from beam_tensor.storage.store import LocalStore, ReadableStore, absolute, explained, is_url
+from beam_tensor.tables.arguments import check_count, check_names, require_columns
+from beam_tensor.tables.chunk import Indices
+
+
+def open_dataset(
+    path: str | os.PathLike[str],
+    *,
+    rank: int = 0,
+    world_size: int = 1,
+    epoch: int | None = None,
+    start: int = 0,
+    seed: int = 0,
+    columns: str | Sequence[str] | None = None,
+    batch_size: int | None = None,
+) -> "Dataset":
+    """Open a finished output as a sequence of batches, each a dict of NumPy arrays.
+
+    `epoch=None` keeps the stored order, and each `epoch` and `seed` give another order of the same batches. Ranks get
+    equal numbers of them: the last `batches % world_size` of the order are left out. `start` skips this rank's first
+    steps without reading them. `batch_size` is for an output that was not batched, and is 1 by default.
+    """
+    check_count("open_dataset: world_size", world_size)
+    for name, value in {"rank": rank, "epoch": 0 if epoch is None else epoch, "start": start, "seed": seed}.items():
+        check_count(f"open_dataset: {name}", value, least=0)
+    if rank >= world_size:
+        raise TensorError(f"open_dataset: rank counts from 0, so it must be below world_size {world_size}, not {rank}.")
+
+    folder = absolute(path)
+    store = _store_for(folder)
+    manifest = _read_manifest(store, folder)
+    schema = manifest.decode_schema()
+    names = schema.names if columns is None else check_names("open_dataset: columns", columns)
+    require_columns("open_dataset", names, schema.names)
+    check_array_names(map(schema.field, names))
+    shards = Shards(store, folder, manifest, choose_columns(schema, names))
+
+    if manifest.batches is None:
+        batch_size = check_count("open_dataset: batch_size", 1 if batch_size is None else batch_size)
+        batches = -(-manifest.rows // batch_size)
+    elif batch_size is None:
+        batches = manifest.batches
+    else:
+        raise TensorError(f"open_dataset: {folder} is already batched. Leave `batch_size` out.")
+    steps = range(rank, batches - batches % world_size, world_size)
+    if start > len(steps):
+        raise TensorError(
+            f"open_dataset: start is {start}, and an epoch has {len(steps)} steps for each rank. "
+            "Count `start` from the beginning of the epoch."
+        )
+    return Dataset(shards, manifest, batches, batch_size, steps[start:], epoch, seed)
+
+
+class Dataset:
+    """The batches that one rank reads in one epoch. It can be indexed, sliced, iterated and pickled."""
+
+    def __init__(
+        self,
+        shards: Shards,
+        manifest: Manifest,
+        batches: int,
+        batch_size: int | None,
+        steps: range,
+        epoch: int | None,
+        seed: int,
+    ) -> None:
+        self._shards, self._manifest, self._batches, self._batch_size = shards, manifest, batches, batch_size
+        self._steps, self._epoch, self._seed = steps, epoch, seed
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """What `_manifest.json` says of the whole output."""
+        return self._manifest.model_dump(mode="json", by_alias=True)
+
+    def __repr__(self) -> str:
+        return f"Dataset(batches={len(self)}, epoch={self._epoch}, digest={self._manifest.digest!r})"
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def __iter__(self) -> Iterator[Arrays]:
+        return map(self._read, self._steps)
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Arrays: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> "Dataset": ...
+
+    def __getitem__(self, index: SupportsIndex | slice) -> "Arrays | Dataset":
+        if isinstance(index, slice):
+            part = copy.copy(self)
+            part._steps = self._steps[index]
+            return part
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"There is no batch {index} in a data set of {len(self)}.")
+        return self._read(self._steps[index])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_order"}
+
+    @cached_property
+    def _order(self) -> Indices:
+        # NumPy promises that a bit generator's raw output never changes. It does not promise that of `permutation`.
+        bits = np.random.PCG64(np.random.SeedSequence(self._seed, spawn_key=(self._epoch or 0,)))
+        return np.argsort(bits.random_raw(self._batches), kind="stable")
+
+    def _read(self, step: int) -> Arrays:
+        number = step if self._epoch is None else int(self._order[step])
+        if (size := self._batch_size) is None:
+            return self._shards.batch(number)
+        return self._shards.rows(number * size, min((number + 1) * size, self._manifest.rows))
+
+
+def _store_for(folder: str) -> ReadableStore:
+    if not is_url(folder):
+        return LocalStore()
+    from beam_tensor.storage.loader.url_store import UrlStore  # loads the cloud clients
+
+    return UrlStore()
+
+
+def _read_manifest(store: ReadableStore, folder: str) -> Manifest:
+    with explained(f"read {folder}", "Check the path and its permissions."):
+        if not store.file(f"{folder}/{MANIFEST}"):
+            if store.file(folder):
+                raise TensorError(f"{folder} is a file. Give the folder that holds {MANIFEST}.")
+            if inner := [path for path in output_folders(store.walk(folder)) if path != folder]:
+                names = ", ".join(posixpath.relpath(path, folder) for path in inner[:10])
+                raise TensorError(f"{folder} has no {MANIFEST}, but holds outputs: {names}. Open one, as {inner[0]}.")
+    return read_manifest(store, folder)

@@ -1,0 +1,22 @@
+"""Outputs made without a pipeline."""
+
+import uuid
+
+import numpy as np
+
+from beam_tensor.storage.outputs.commit import commit
+from beam_tensor.storage.outputs.staging import Output, stage
+from beam_tensor.storage.store import LocalStore
+from beam_tensor.tables.chunk import Chunk, Numbering
+
+FORMATS = ["parquet", "arrow", "safetensors"]
+
+
+def write_output(folder, table, format="arrow", shard_rows=1000, batch=None):
+    output, staged = Output(str(folder), format, True, uuid.uuid4().hex), []
+    for start in range(0, max(1, table.num_rows), shard_rows):
+        part = table.slice(start, shard_rows)
+        batches = batch and np.append(np.arange(0, part.num_rows, batch), part.num_rows)
+        staged.append(stage(LocalStore(), output, Chunk(part, start, Numbering("n", table.num_rows, 8), batches)))
+    commit(LocalStore(), output, staged)
+    return folder
