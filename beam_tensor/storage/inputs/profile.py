@@ -1,0 +1,34 @@
+"""Reading a whole input once, to count what its columns hold."""
+
+import os
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+from beam_tensor.storage.inputs.plan import ReadPlan, Unit
+from beam_tensor.storage.inputs.read import read_unit
+from beam_tensor.storage.store import Store
+from beam_tensor.tables.chunk import UNNUMBERED
+from beam_tensor.tables.cutting import Cut
+from beam_tensor.tables.profile import ColumnProfile, profile_column
+
+CHUNK_BYTES = 16 << 20
+_THREADS = min(4, os.cpu_count() or 1)
+
+
+def profile_input(store: Store, plan: ReadPlan, chunk_bytes: int = CHUNK_BYTES) -> dict[str, ColumnProfile]:
+    """Return each column's profile, holding one chunk for each thread at a time."""
+    cut, names = Cut(chunk_bytes), plan.schema.names
+
+    def total(parts: Iterable[list[ColumnProfile]]) -> list[ColumnProfile]:
+        sums = [ColumnProfile() for _ in names]
+        for part in parts:
+            for ours, theirs in zip(sums, part, strict=True):
+                ours.add(theirs)
+        return sums
+
+    def profile_unit(unit: Unit) -> list[ColumnProfile]:
+        chunks = read_unit(store, unit, plan.schema, UNNUMBERED, cut)
+        return total([profile_column(chunk.table, name) for name in names] for chunk in chunks)
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        return dict(zip(names, total(pool.map(profile_unit, plan.units(cut))), strict=True))
