@@ -60,4 +60,4 @@ def cut_too_late(step: str) -> TensorError:
 
 def check_uncut(size: float) -> None:
     """Refuse rows that must stay together and are too large for it."""
-    check_bytes("One batch", size, MAX_BATCH_BYTES, "Use fewer rows in a batch, or a shorter length.")
+    check_bytes("One batch", size, MAX_BATCH_BYTES, "Use fewer rows in a batch or in `within`, or a shorter length.")
