@@ -71,7 +71,8 @@ def gather_best_fit(chunk: Chunk, options: PackOptions) -> Chunk:
     if len(chunk) and (chunk.start % options.within or (end % options.within and end != chunk.numbering.rows)):
         raise cut_too_late("Pack")
     admitted, rows = admit(chunk, options)
-    layout = best_fit_layout(admitted_lengths(admitted, options), rows // options.within, options.length)
+    runs = (chunk.start + rows) // options.within
+    layout = best_fit_layout(admitted_lengths(admitted, options), runs, options.length)
     return gather(admitted, layout, options)
 
 

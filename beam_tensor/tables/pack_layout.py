@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from beam_tensor.kernels.packing import best_fit
 from beam_tensor.tables.chunk import Indices
 from beam_tensor.tables.ragged import offsets_of
+from beam_tensor.tables.row_hash import hash_values
 
 # Each run leaves about half a packed row empty, and must fit in a worker's memory. Changing this changes outputs.
 DEFAULT_WITHIN = 4096
@@ -39,17 +41,16 @@ def best_fit_rows(lengths: ArrayLike, length: int, within: int = DEFAULT_WITHIN)
 def best_fit_layout(lengths: Indices, runs: Indices, width: int) -> Layout:
     """Pack each run of sequences by itself. None is empty, and one that is longer than `width` is split first.
 
-    A packed row stands where its longest segment stood, and its segments keep their order. So shuffled input gives
-    rows in random order, where the order of opening would put the longest first in every run.
+    `runs` gives the number of each sequence's run in the whole data set. Segments keep their order in a packed row.
     """
     sequences, starts, lengths = _cut(lengths, np.zeros_like(lengths), width)
     runs = runs[sequences]
     longest_first = np.lexsort((-lengths, runs))
-    openers, places = np.empty_like(lengths), np.empty_like(lengths)
+    openers, rows = np.empty_like(lengths), np.empty_like(lengths)
     best_fit(lengths[longest_first], runs, width, openers)
-    places[longest_first] = longest_first[openers]
-    order, counts = np.argsort(places, kind="stable"), np.bincount(places)
-    return Layout(sequences[order], starts[order], lengths[order], counts[counts > 0])
+    rows[longest_first] = _scatter(openers, runs)
+    order = np.argsort(rows, kind="stable")
+    return Layout(sequences[order], starts[order], lengths[order], np.bincount(rows))
 
 
 def concat_layout(lengths: Indices, before: int, width: int) -> Layout:
@@ -57,6 +58,20 @@ def concat_layout(lengths: Indices, before: int, width: int) -> Layout:
     used = before % width
     sequences, starts, lengths = _cut(lengths, (used + offsets_of(lengths)[:-1]) % width, width)
     return Layout(sequences, starts, lengths, np.bincount((used + starts) // width))
+
+
+def _scatter(openers: Indices, runs: Indices) -> Indices:
+    """Return each segment's packed row, with the rows of each run in a fixed, random-looking order.
+
+    In the order of opening, training would see long sequences and then short ones in every run. The order of the input
+    leaks length too, since the earlier of two equal sequences is placed first, and keeps a split one's pieces together.
+    """
+    opened = np.flatnonzero(openers == np.arange(len(openers)))
+    run = runs[opened]
+    keys = hash_values(pa.array((run << 32) + np.arange(len(run)) - np.searchsorted(run, run)), seed=0)
+    rows = np.empty_like(openers)
+    rows[opened[np.lexsort((keys, run))]] = np.arange(len(opened))
+    return rows[openers]
 
 
 def _cut(lengths: Indices, used: Indices, width: int) -> tuple[Indices, Indices, Indices]:

@@ -39,7 +39,7 @@ def shorten(chunk: Chunk, columns: Sequence[Sequences], length: int | None) -> C
     """Make the columns plain lists of at most their first `length` items, and count what goes. Null rows are empty."""
     lengths, table = columns[0].lengths[0], chunk.table
     kept = lengths if length is None else np.minimum(lengths, length)
-    cut = np.count_nonzero(kept < lengths)
+    cut = int(np.count_nonzero(kept < lengths))
     nulls = np.any([np.asarray(column.lists[0].is_null()) for column in columns], axis=0)
     tally = count("rows_truncated", cut) + count("null_rows", nulls.sum())
     for column in columns:

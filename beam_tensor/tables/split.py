@@ -43,8 +43,8 @@ def check_fractions(fractions: Any) -> dict[str, float]:
 def sides_of(table: pa.Table, by: Sequence[str], fractions: Mapping[str, float], seed: int) -> Indices:
     """Return each row's split, as an index into `fractions`. Their order does not matter: they are laid out by name.
 
-    >>> sides_of(pa.table({"user": ["ann", "bo", "ann"]}), ["user"], {"train": 0.5, "test": 0.5}, seed=0)
-    array([0, 1, 0])
+    >>> sides_of(pa.table({"user": [1, 2, 3, 4, 1]}), ["user"], {"train": 0.5, "test": 0.5}, seed=0)
+    array([1, 1, 0, 1, 1])
     """
     require_columns("Split", by, table.schema.names)
     hashes = np.zeros(table.num_rows, np.uint64)

@@ -185,6 +185,7 @@ def _receive(options: BucketOptions, delivery: Delivery) -> Iterator[Chunk]:
     batches, places, origins = (whole(delivery.table.column(name)).to_numpy() for name in _ADDRESS)
     chunk = Chunk(delivery.table.drop_columns(_ADDRESS), start, numbering, None, origins, delivery.tally)
     first = delivery.receiver * span
-    seated = seat(chunk, batches - first, places, *schedule.batch_rows(first, span), options)
+    real, rows = schedule.batch_rows(first, span)
+    seated = seat(chunk, batches - first, places, real, rows, options)
     count_in_metrics(seated.tally - chunk.tally)
     yield seated

@@ -10,9 +10,9 @@ import numpy as np
 from beam_tensor.tables.arguments import check_names
 from beam_tensor.tables.chunk import Chunk
 from beam_tensor.tables.split import check_fractions, keep_side, sides_of
-from beam_tensor.transforms.outline import outline_of, outlined, require_unbatched
+from beam_tensor.transforms.outline import has_positions, outline_of, require_unbatched
 from beam_tensor.transforms.seeds import Seed
-from beam_tensor.transforms.steps import Step, change_rows
+from beam_tensor.transforms.steps import Step, as_chunks, as_tables, change_rows
 
 
 class Split(beam.PTransform):
@@ -35,13 +35,14 @@ class Split(beam.PTransform):
         return {"by": ", ".join(self._by), "fractions": fractions, "seed": str(self._seed)}
 
     def expand(self, pcoll: beam.PCollection) -> dict[str, beam.PCollection]:
-        require_unbatched("Split", outline_of(pcoll).batched)
-        splits = {}
-        for side, (name, share) in enumerate(self._fractions.items()):
-            rows = change_rows(pcoll, _Keep(self._by, self._fractions, self._seed, side, f"Split({name})"))
-            outline = outline_of(rows)
-            splits[name] = outlined(rows, outline, size=outline.size and outline.size * share)
-        return splits
+        outline = outline_of(pcoll)
+        require_unbatched("Split", outline.batched)
+        if not has_positions(pcoll):  # so that plain tables are converted and counted once, not once for each split
+            pcoll = as_tables(as_chunks(pcoll, "Split"), outline, "Split")
+        return {
+            name: change_rows(pcoll, _Keep(self._by, self._fractions, self._seed, side, f"Split({name})"))
+            for side, name in enumerate(self._fractions)
+        }
 
 
 @dataclass(frozen=True)
