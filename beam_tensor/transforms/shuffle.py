@@ -8,7 +8,10 @@ from typing import Any
 
 import apache_beam as beam
 
+from beam_tensor.errors import TensorError
+from beam_tensor.streams import Stream
 from beam_tensor.streams.permutation import Permutation
+from beam_tensor.streams.stream_permutation import StreamPermutation
 from beam_tensor.tables.arguments import check_count
 from beam_tensor.tables.chunk import Chunk, Numbering
 from beam_tensor.tables.cutting import Cut, cut_too_late
@@ -17,21 +20,25 @@ from beam_tensor.transforms.exchange.place import Move, move_evenly, place
 from beam_tensor.transforms.number import movable
 from beam_tensor.transforms.options import new_cut
 from beam_tensor.transforms.outline import outline_of, outlined, require_unbatched
-from beam_tensor.transforms.seeds import Seed
+from beam_tensor.transforms.seeds import SeedOrStream
 from beam_tensor.transforms.steps import Step, keep_rows
 
 
 class Shuffle(beam.PTransform):
     """Shuffle all rows: output row j is input row `ops.randperm(n, seed=seed)[j]`, on any runner.
 
-    `seed=None` draws one now, which is logged and recorded in the manifest. `within=k` shuffles only inside each run of
-    k positions, and so moves almost no data. The input must be bounded and in the global window.
+    `seed` is an integer or a stream, whose state is copied. None draws one now, which is logged and recorded in the
+    manifest. `within=k` shuffles only inside each run of k positions, and so moves almost no data. The input must be
+    bounded and in the global window.
     """
 
     def __init__(self, seed: Any = None, within: int | None = None) -> None:
         super().__init__()
-        self._seed = Seed("Shuffle", seed)
+        self._seed = SeedOrStream("Shuffle", seed)
         self._within = None if within is None else check_count("Shuffle: within", within)
+        if self._within and isinstance(self._seed.value, Stream):
+            raise TensorError("Shuffle: a stream shuffles all rows in one call. Drop `within`, or use an integer seed.")
+        self._seed.permutation(0)  # refuses a stream that makes no permutations
 
     def default_label(self) -> str:
         return f"Shuffle(seed={self._seed}" + (f", within={self._within})" if self._within else ")")
@@ -42,6 +49,7 @@ class Shuffle(beam.PTransform):
     def expand(self, pcoll: beam.PCollection) -> beam.PCollection:
         chunks = movable("Shuffle", pcoll)
         outline, cut = outline_of(chunks), new_cut(pcoll.pipeline)
+        self._seed.permutation(outline.rows or 0)  # refuses more rows than a stream can permute
         shuffler = _Shuffler(self._seed, self._within, uuid.uuid4().hex)
         if self._within and self._within * outline.row_bytes <= cut.chunk_bytes and outline.align(self._within):
             return keep_rows(chunks, shuffler)
@@ -50,7 +58,7 @@ class Shuffle(beam.PTransform):
 
 @dataclass(frozen=True)
 class _Shuffler(Step):
-    seed: Seed
+    seed: SeedOrStream
     within: int | None
     numbering_id: str
     name = "Shuffle"
@@ -66,9 +74,9 @@ class _Shuffler(Step):
         positions = self._permutation(chunk).destinations(chunk.start, len(chunk))
         yield move_evenly(chunk, positions, self._numbering(chunk), cut)
 
-    def _permutation(self, chunk: Chunk) -> Permutation:
+    def _permutation(self, chunk: Chunk) -> Permutation | StreamPermutation:
         require_unbatched("Shuffle", chunk.batches is not None)
-        return Permutation(chunk.numbering.rows, self.seed.value, self.within)
+        return self.seed.permutation(chunk.numbering.rows, self.within)
 
     def _numbering(self, chunk: Chunk) -> Numbering:
         numbering = replace(chunk.numbering, id=self.numbering_id)
