@@ -9,6 +9,9 @@ import pyarrow.compute as pc
 from beam_tensor.errors import TensorError
 from beam_tensor.tables.arguments import require_columns
 from beam_tensor.tables.chunk import Indices
+from beam_tensor.tables.marks import is_bfloat16
+from beam_tensor.tables.ragged import whole
+from beam_tensor.tables.records import widen_bfloat16
 from beam_tensor.tables.row_hash import hash_rows
 
 # Two hashes, because among a billion rows two different ones would often share 64 bits.
@@ -21,8 +24,17 @@ def sort_keys(table: pa.Table, by: Sequence[str]) -> pa.Table:
     for name in by:
         if pa.types.is_nested(type := table.field(name).type):
             raise TensorError(f"Number: column {name!r} is {type}, which has no order. Set `by` to numbers or text.")
-    columns = [table.column(name) for name in by] + [hash_rows(table, seed) for seed in _HASH_SEEDS]
+    columns = [_sortable(table.column(name), is_bfloat16(table.field(name))) for name in by]
+    columns += [hash_rows(table, seed) for seed in _HASH_SEEDS]
     return pa.table(columns, names=[*by, *(f"beam_tensor.hash{seed}" for seed in _HASH_SEEDS)])
+
+
+def _sortable(column: pa.ChunkedArray, bfloat16: bool) -> pa.ChunkedArray | pa.Array:
+    if bfloat16:
+        return widen_bfloat16(whole(column))
+    if isinstance(column.type, pa.BaseExtensionType):
+        return whole(column).storage
+    return column.cast(pa.float32()) if pa.types.is_float16(column.type) else column
 
 
 def with_tiebreak(keys: pa.Table, table_index: int | Indices, rows: Indices) -> pa.Table:

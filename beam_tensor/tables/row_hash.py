@@ -9,6 +9,7 @@ import xxhash
 from beam_tensor.errors import TensorError
 from beam_tensor.kernels.hashing import Words, hash_runs
 from beam_tensor.tables.chunk import Indices
+from beam_tensor.tables.layouts import as_entries
 from beam_tensor.tables.ragged import as_ragged, offsets_of, whole
 from beam_tensor.tables.schemas import is_sequence
 
@@ -52,7 +53,7 @@ def _valid_words(array: pa.Array, seed: int) -> Words:
     if isinstance(type, pa.BaseExtensionType):
         return _words(array.storage, seed)
     if pa.types.is_map(type):
-        return _words(array.view(pa.list_(type.field(0))), seed)
+        return _words(as_entries(array), seed)
     if is_sequence(type):
         items, lengths = as_ragged(array)
         return _hash(_words(items, seed), offsets_of(lengths), seed)

@@ -19,7 +19,7 @@ class ChunkCoder(beam.coders.Coder):
 
     def estimate_size(self, value: Chunk) -> int:
         # Beam asks this of sampled elements between any two steps, and by default encodes them to find out.
-        return int(value.table.get_total_buffer_size())
+        return int(value.table.nbytes)
 
     def to_type_hint(self) -> type:
         return Chunk

@@ -15,6 +15,7 @@ from beam_tensor.tables.arguments import check_name, require_new_column
 from beam_tensor.tables.chunk import Chunk
 from beam_tensor.tables.take import take_rows
 from beam_tensor.transforms.apply import apply, locating
+from beam_tensor.transforms.outline import Outline, is_whole, outline_of, outlined
 from beam_tensor.transforms.steps import as_chunks
 
 # Gives, for each reason that a step has to drop rows, which of a chunk's rows it drops.
@@ -51,20 +52,30 @@ class Dropping(beam.PTransform):
         """Return what `expand` should, given each PCollection that rows are dropped from and the reasons."""
         if self._reason_column is None:
             return kept
-        dropped = [
-            as_chunks(pcoll, f"DeadLetters{index}")
-            | f"DeadLetters{index}" >> apply(partial(_dropped, reasons, self._reason_column), pa.Table)
+        column, schemas = self._reason_column, {outline_of(pcoll).schema for pcoll, _ in droppers}
+        schema = schemas.pop() if len(schemas) == 1 else None
+        if schema is not None:
+            _check_reason_column(column, schema)
+            schema = schema.append(pa.field(column, pa.string()))
+        parts = [
+            as_chunks(pcoll, f"DeadLetters{index}", metered=False)
+            | f"DeadLetters{index}" >> apply(partial(_dropped, reasons, column, is_whole(pcoll)), pa.Table)
             for index, (pcoll, reasons) in enumerate(droppers)
         ]
-        return Sorted(kept, dropped[0] if len(dropped) == 1 else dropped | "DeadLetters" >> beam.Flatten())
+        dropped = parts[0] if len(parts) == 1 else parts | "DeadLetters" >> beam.Flatten()
+        return Sorted(kept, outlined(dropped, Outline(schema)))
 
 
-def _dropped(reasons: Reasons, column: str, chunk: Chunk) -> Iterator[pa.Table]:
-    require_new_column("with_dead_letters", column, chunk.table.schema.names, "Set `reason_column` to another name.")
+def _check_reason_column(column: str, schema: pa.Schema) -> None:
+    require_new_column("with_dead_letters", column, schema.names, "Set `reason_column` to another name.")
+
+
+def _dropped(reasons: Reasons, column: str, whole: bool, chunk: Chunk) -> Iterator[pa.Table]:
+    _check_reason_column(column, chunk.table.schema)
     with locating(chunk):
         found = reasons(chunk)
     for reason, rows in found.items():
         # The first chunk of a data set always gives a table, so that a writer learns the schema.
-        if rows.any() or (chunk.numbering.id and chunk.start == 0):
+        if rows.any() or (whole and chunk.numbering.id and chunk.start == 0):
             table = take_rows(chunk.table, np.flatnonzero(rows))
             yield table.append_column(column, pa.repeat(reason, table.num_rows))

@@ -14,6 +14,7 @@ from beam_tensor.tables.chunk import Chunk, Numbering
 from beam_tensor.tables.conform import conform
 from beam_tensor.tables.coverage import Extent
 from beam_tensor.tables.cutting import Cut
+from beam_tensor.tables.map_tables import count_change
 from beam_tensor.tables.ordering import choose_splitters, range_of_rows, sort_keys, sorted_order, with_tiebreak
 from beam_tensor.tables.schemas import unify_unordered
 from beam_tensor.tables.sizes import check_row_bytes, row_bytes
@@ -45,7 +46,7 @@ class Number(beam.PTransform):
         return f"Number({', '.join(self._by)})"
 
     def display_data(self) -> dict[str, Any]:
-        return {"by": ", ".join(self._by)}
+        return {"by": ", ".join(self._by) or "a hash of the row"}
 
     def expand(self, pcoll: beam.PCollection) -> beam.PCollection:
         require_whole("Number", pcoll)
@@ -110,7 +111,10 @@ def _sample(by: Sequence[str], cut: Cut, chunk: Chunk) -> Iterator[tuple[Chunk, 
         size = int(sizes[part.start - chunk.start :][: len(part)].sum())
         count = min(len(part), math.ceil(_SAMPLES_PER_CHUNK * size / cut.chunk_bytes))
         rows = (2 * np.arange(count) + 1) * len(part) // max(1, 2 * count)
-        keys = sort_keys(take_rows(part.table, rows), by)
+        sampled = take_rows(part.table, rows)
+        for name in set(by) - set(sampled.schema.names):  # other tables may have it
+            sampled = sampled.append_column(name, pa.nulls(count))
+        keys = sort_keys(sampled, by)
         yield part, _Sample(keys, rows, size, part.table.schema, part.numbering if part.start == 0 else None)
 
 
@@ -137,7 +141,10 @@ def _send(by: Sequence[str], answered: Answered) -> Iterator[Load]:
     if count > 1:
         receivers = range_of_rows(with_tiebreak(sort_keys(table, by), index, np.arange(table.num_rows)), splitters)
     briefs = dict.fromkeys(range(count if index == 0 else 0), numbering)
-    yield Load(table, receivers, count, index, numbering.id, answered.chunk.tally, briefs)
+    tally = answered.chunk.tally
+    if schema != answered.chunk.table.schema:  # a fixed-size list may have become ragged, and so have items to count
+        tally = tally + count_change(answered.chunk.table, table, same_rows=True)
+    yield Load(table, receivers, count, index, numbering.id, tally, briefs)
 
 
 def _sort(by: Sequence[str], delivery: Delivery) -> Iterator[Chunk]:

@@ -9,18 +9,23 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
+from apache_beam.typehints.typehints import is_consistent_with
 
 from beam_tensor.errors import TensorError
-from beam_tensor.tables.chunk import Chunk
+from beam_tensor.tables.chunk import UNNUMBERED, Chunk
+from beam_tensor.tables.compact import compact
 from beam_tensor.tables.conform import plain_table
 from beam_tensor.tables.coverage import Extent, extent_of
 from beam_tensor.tables.cutting import Cut
+from beam_tensor.tables.schemas import plain_schema
 from beam_tensor.tables.sizes import fixed_row_bytes
 from beam_tensor.tables.tally import count_table
 from beam_tensor.transforms.apply import apply, count_in_metrics, locating
 from beam_tensor.transforms.exchange.renumber import Renumber
 from beam_tensor.transforms.options import new_cut
 from beam_tensor.transforms.outline import Outline, has_positions, is_whole, outline_of, outlined, require_unbatched
+
+_TABLES = beam.typehints.Union[pa.Table, pa.RecordBatch, Chunk]
 
 
 class Step(ABC):
@@ -41,7 +46,7 @@ def keep_rows(pcoll: beam.PCollection, step: Step, probe: bool = True) -> beam.P
     outline, cut = outline_of(pcoll), new_cut(pcoll.pipeline)
     schema = _schema_after(step, outline) if probe else None
     chunks = as_chunks(pcoll, step.name) | step.name >> apply(partial(_keep_rows, step, cut), Chunk)
-    size = outline.size
+    size = outline.size if probe else _size_after_unknown_step(outline, cut)
     if size is not None and schema is not None:
         size += (outline.rows or 0) * _growth(outline.schema, schema)
     outline = replace(outline, schema=schema, size=size, cuts=(*outline.cuts, cut) if outline.cuts else ())
@@ -54,18 +59,26 @@ def change_rows(pcoll: beam.PCollection, step: Step, probe: bool = True) -> beam
     require_unbatched(step.name, outline.batched)
     schema = _schema_after(step, outline) if probe else None
     if has_positions(pcoll) and is_whole(pcoll):
-        chunks = (pcoll,) | step.name >> Renumber(partial(_change_rows, step, cut), outline.size)
+        size = outline.size if probe else _size_after_unknown_step(outline, cut)
+        chunks = (pcoll,) | step.name >> Renumber(partial(_change_rows, step, cut), size)
         return outlined(chunks, outline_of(chunks), schema=schema)
     chunks = as_chunks(pcoll, step.name) | step.name >> apply(partial(_change_plain_rows, step, cut), Chunk)
     return as_tables(chunks, Outline(schema=schema), step.name)
 
 
-def as_chunks(pcoll: beam.PCollection, label: str) -> beam.PCollection:
-    """Return chunks as they are, and plain tables as chunks without positions."""
+def as_chunks(pcoll: beam.PCollection, label: str, metered: bool = True) -> beam.PCollection:
+    """Return chunks as they are, and plain tables as chunks without positions.
+
+    A step that reads its input a second time turns `metered` off, so that Beam's counters see each row once.
+    """
     if has_positions(pcoll):
         return pcoll
-    counted = outline_of(pcoll).counted
-    return pcoll | f"{label}.FromTables" >> apply(_wrap, Chunk) if counted is None else counted
+    if (counted := outline_of(pcoll).counted) is not None:
+        return counted
+    hint = pcoll.element_type
+    if hint not in (None, object) and not is_consistent_with(hint, _TABLES):
+        raise _not_tables(getattr(hint, "__name__", str(hint)))
+    return pcoll | f"{label}.FromTables" >> apply(partial(_wrap, metered), Chunk)
 
 
 def as_tables(chunks: beam.PCollection, outline: Outline, label: str) -> beam.PCollection:
@@ -86,29 +99,52 @@ def unchanged(chunk: Chunk) -> Iterator[tuple[Chunk, Extent]]:
     yield chunk, extent_of(chunk)
 
 
-def _wrap(element: Any) -> Iterator[Chunk]:
+def without_positions(chunk: Chunk) -> Chunk:
+    """Return a chunk's rows as a plain table travels, with the counts and seeds so far."""
+    return Chunk(chunk.table, numbering=replace(UNNUMBERED, seeds=chunk.numbering.seeds), tally=chunk.tally)
+
+
+def checked_schema(step: str, schema: Any) -> pa.Schema | None:
+    """Return a `schema` argument in the types that rows travel in."""
+    try:
+        given = None if schema is None else pa.schema(schema)
+    except (TypeError, ValueError) as error:
+        raise TensorError(f"{step}: schema must be a pyarrow schema or a dict of types by column: {error}.") from error
+    if given is not None and not given.names:
+        raise TensorError(f"{step}: schema must have at least one column.")
+    return None if given is None else plain_schema(given)
+
+
+def _not_tables(kind: str) -> TensorError:
+    return TensorError(f"Elements must be pyarrow tables or record batches, not {kind}. Put FromRows before this step.")
+
+
+def _wrap(metered: bool, element: Any) -> Iterator[Chunk]:
     if isinstance(element, Chunk):
         raise TensorError(
             "A step of yours passed on chunks without saying so. Add .with_output_types(beam_tensor.Chunk) to it."
         )
     if not isinstance(element, pa.Table | pa.RecordBatch):
-        raise TensorError(
-            f"Elements must be pyarrow tables or record batches, not {type(element).__name__}. "
-            "Put FromRows before this step."
-        )
+        raise _not_tables(type(element).__name__)
     table = plain_table(element)
     tally = count_table(table, "in")
-    count_in_metrics(tally)
+    if metered:
+        count_in_metrics(tally)
     yield Chunk(table, tally=tally)
 
 
 def _unwrap(chunk: Chunk) -> Iterator[pa.Table]:
-    yield chunk.table
+    yield compact(chunk.table)
 
 
 def _schema_after(step: Step, outline: Outline) -> pa.Schema | None:
     empty = outline.empty_chunk()
     return None if empty is None else step(empty).table.schema
+
+
+def _size_after_unknown_step(outline: Outline, cut: Cut) -> float | None:
+    """Keep the estimate, but never one so small that an exchange would hold the rows in memory: they may have grown."""
+    return None if outline.size is None else max(outline.size, 2 * cut.chunk_bytes)
 
 
 def _growth(before: pa.Schema, after: pa.Schema) -> int:
@@ -140,4 +176,4 @@ def _change_rows(step: Step, cut: Cut, chunk: Chunk) -> Iterator[tuple[Chunk, Ex
 
 def _change_plain_rows(step: Step, cut: Cut, chunk: Chunk) -> Iterator[Chunk]:
     for result, _ in _change_rows(step, cut, chunk):
-        yield Chunk(result.table, tally=result.tally)
+        yield without_positions(result)

@@ -1,0 +1,68 @@
+"""From one element per row to tables."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import apache_beam as beam
+import pyarrow as pa
+
+from beam_tensor.errors import TensorError, suggest
+from beam_tensor.tables.chunk import Chunk
+from beam_tensor.tables.records import from_records, rough_bytes
+from beam_tensor.transforms.apply import apply
+from beam_tensor.transforms.options import new_cut
+from beam_tensor.transforms.outline import Outline, outlined
+from beam_tensor.transforms.row_types import arrow_schema, beam_schema_of
+from beam_tensor.transforms.steps import checked_schema
+
+# Rows wait as Python objects, which take several times this.
+_TABLE_BYTES = 4 << 20
+
+
+class FromRows(beam.PTransform):
+    """Gather dicts, `beam.Row`s, named tuples or dataclasses into plain Arrow tables.
+
+    A table never mixes windows, and has its window's last timestamp, so assign windows before this step.
+
+    Args:
+        schema: A pyarrow schema, or a dict of types by column. Required unless the input has a Beam schema.
+            A field that a row lacks is null, and one that the schema lacks is an error.
+    """
+
+    def __init__(self, schema: Any = None) -> None:
+        super().__init__()
+        self._schema = checked_schema("FromRows", schema)
+
+    def display_data(self) -> dict[str, Any]:
+        return {"columns": "from the Beam schema" if self._schema is None else ", ".join(self._schema.names)}
+
+    def expand(self, pcoll: beam.PCollection) -> beam.PCollection:
+        schema = self._schema_for(pcoll.element_type)
+        size = min(_TABLE_BYTES, new_cut(pcoll.pipeline).chunk_bytes)
+        tables = (
+            pcoll
+            | beam.BatchElements(size, size, element_size_fn=rough_bytes, record_metrics=False)
+            | "Convert" >> apply(partial(_convert, schema), pa.Table)
+        )
+        return outlined(tables, Outline(schema))
+
+    def _schema_for(self, element_type: Any) -> pa.Schema:
+        if element_type in (Chunk, pa.Table, pa.RecordBatch):
+            raise TensorError("FromRows: the elements are tables already, which every step takes. Leave FromRows out.")
+        beam_schema = beam_schema_of(element_type)
+        if self._schema is None:
+            if beam_schema is None:
+                raise TensorError("FromRows: the input has no Beam schema. Set `schema` to a pyarrow schema.")
+            return arrow_schema(beam_schema)
+        for field in () if beam_schema is None else beam_schema.fields:
+            if field.name not in self._schema.names:
+                raise TensorError(
+                    f"FromRows: rows have the field {field.name!r}, which `schema` lacks. "
+                    f"{suggest(field.name, self._schema.names)}"
+                )
+        return self._schema
+
+
+def _convert(schema: pa.Schema, rows: list[Any]) -> Iterator[pa.Table]:
+    yield from_records(rows, schema)

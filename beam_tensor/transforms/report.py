@@ -1,0 +1,37 @@
+"""The report alone, for pipelines that do not end in WriteTensors."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import apache_beam as beam
+
+from beam_tensor.storage.outputs.report import report_of
+from beam_tensor.tables.chunk import Chunk
+from beam_tensor.tables.summary import Summary, summarise, total_tally
+from beam_tensor.transforms.apply import apply
+from beam_tensor.transforms.outline import require_whole
+from beam_tensor.transforms.steps import as_chunks
+
+
+class Report(beam.PTransform):
+    """Return a PCollection of one dict: the `report` that WriteTensors would put in its manifest.
+
+    It is computed from the data, so it is exact under retries. The input must be bounded and in the global window.
+    """
+
+    def display_data(self) -> dict[str, Any]:
+        return {"counted_from": "the rows, not Beam's metrics"}
+
+    def expand(self, pcoll: beam.PCollection) -> beam.PCollection:
+        require_whole("Report", pcoll)
+        summaries = as_chunks(pcoll, "Report") | "Summarise" >> apply(_summarise, Summary)
+        # From an impulse, so that there is a report even if there was no element at all.
+        return pcoll.pipeline | beam.Impulse() | "Total" >> apply(_total, dict[str, Any], beam.pvalue.AsList(summaries))
+
+
+def _summarise(chunk: Chunk) -> Iterator[Summary]:
+    yield summarise(chunk)
+
+
+def _total(_: bytes, summaries: list[Summary]) -> Iterator[dict[str, Any]]:
+    yield report_of(total_tally(summaries)).model_dump(mode="json")

@@ -1,0 +1,27 @@
+# The package's transforms for Beam YAML. Name this file in a pipeline with `providers: [{include: PATH}]`.
+- type: python
+  config: {}
+  transforms:
+    Batch: beam_tensor.transforms.beam_yaml.batch
+    Bucket: beam_tensor.transforms.beam_yaml.bucket
+    Concat: beam_tensor.Concat
+    Fill: beam_tensor.Fill
+    FromRows: beam_tensor.FromRows
+    MapTables: beam_tensor.transforms.beam_yaml.map_tables
+    Normal: beam_tensor.Normal
+    Number: beam_tensor.Number
+    Pack: beam_tensor.transforms.beam_yaml.pack
+    Pad: beam_tensor.transforms.beam_yaml.pad
+    Permute: beam_tensor.Permute
+    RandPerm: beam_tensor.RandPerm
+    ReadSequences: beam_tensor.ReadSequences
+    Report: beam_tensor.Report
+    Rows: beam_tensor.Rows
+    Shuffle: beam_tensor.Shuffle
+    Split: beam_tensor.Split
+    ToArrays: beam_tensor.ToArrays
+    ToRows: beam_tensor.transforms.beam_yaml.to_rows
+    ToTables: beam_tensor.ToTables
+    Uniform: beam_tensor.Uniform
+    Unpad: beam_tensor.Unpad
+    WriteTensors: beam_tensor.WriteTensors

@@ -1,0 +1,81 @@
+"""The Beam YAML provider. Beam YAML needs pandas, which nothing else here may come to rely on, so it is kept apart."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from importlib import metadata
+
+import pytest
+from packaging.requirements import Requirement
+
+from pipelines import make_data
+from tests.support import ROOT, read_manifest, read_rows, shuffled
+
+PROVIDER = ROOT / "beam_tensor" / "yaml_provider.yaml"
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    """Environment variables under which Beam has its `yaml` extra. BEAM_YAML_PACKAGES names a folder that holds it."""
+    if not (folder := os.environ.get("BEAM_YAML_PACKAGES")):
+        folder = tmp_path_factory.mktemp("packages")
+        needs = map(Requirement, metadata.requires("apache-beam"))
+        extra = [f"{need.name}{need.specifier}" for need in needs if 'extra == "yaml"' in str(need.marker)]
+        numpy = f"numpy=={metadata.version('numpy')}"
+        subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", folder, numpy, *extra], check=True)
+    return {**os.environ, "PYTHONPATH": str(folder)}
+
+
+@pytest.fixture
+def run(environment, tmp_path):
+    def run(text):
+        (tmp_path / "pipeline.yaml").write_text(text)
+        (tmp_path / "beam_tensor.yaml").write_text(PROVIDER.read_text())
+        command = ["-m", "apache_beam.yaml.main", "--yaml_pipeline_file=pipeline.yaml", "--runner=FnApiRunner"]
+        return subprocess.run([sys.executable, *command], cwd=tmp_path, env=environment, capture_output=True, text=True)
+
+    return run
+
+
+def json_lines(folder, prefix):
+    return [json.loads(line) for path in folder.glob(f"{prefix}*") for line in path.read_text().splitlines()]
+
+
+def test_the_manuals_pipeline_goes_from_and_to_beam_rows(run, tmp_path):
+    (text,) = re.findall(r"```yaml\n(pipeline:.*?)```", (ROOT / "docs" / "etl.md").read_text(), re.DOTALL)
+    result = run(text)
+
+    assert result.returncode == 0, result.stderr
+    assert sorted(json_lines(tmp_path, "padded.json"), key=lambda row: row["id"]) == [
+        {"id": 1, "tokens": [5, 6, 0], "tokens_length": 2},
+        {"id": 3, "tokens": [9, 0, 0], "tokens_length": 1},
+    ]
+    assert json_lines(tmp_path, "too_long.json") == [
+        {"element": {"id": 2, "tokens": [1, 2, 3, 4]}, "msg": "tokens is longer than 3", "stack": ""}
+    ]
+
+
+def test_sources_several_inputs_named_outputs_and_a_function(run, tmp_path):
+    make_data.write("clicks", tmp_path / "in", 20, files=2)
+    result = run(
+        """
+        pipeline:
+          transforms:
+            - {type: ReadSequences, config: {path: in, columns: [id]}}
+            - {type: Rows, config: {n: 3, column: id}}
+            - {type: Concat, input: {first: Rows, second: ReadSequences}}
+            - {type: MapTables, input: Concat, config: {fn: "lambda table: table.rename_columns(['key'])"}}
+            - {type: Shuffle, input: MapTables, config: {seed: 7}}
+            - {type: Batch, input: Shuffle, config: {size: 4}}
+            - {type: WriteTensors, name: All, input: Batch, config: {path: all}}
+            - {type: Split, input: Shuffle, config: {by: key, fractions: {train: 0.5, test: 0.5}}}
+            - {type: WriteTensors, name: Test, input: Split.test, config: {path: test}}
+        providers:
+          - include: beam_tensor.yaml
+        """
+    )
+    assert result.returncode == 0, result.stderr
+    assert [row["key"] for row in read_rows(tmp_path / "all")] == shuffled([*range(3), *range(20)], 7)
+    assert 0 < read_manifest(tmp_path / "test")["rows"] < 23
