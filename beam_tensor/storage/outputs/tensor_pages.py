@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from beam_tensor.kernels.planes import split_planes
 from beam_tensor.storage.outputs import thrift
 from beam_tensor.storage.outputs.thrift import I32, STRUCT
 from beam_tensor.tables.ragged import as_bytes
@@ -41,6 +40,8 @@ class Tensor:
             yield self._page(self.values[start : min(end, start + step)])
 
     def _page(self, rows: NDArray[Any]) -> Page:
+        from beam_tensor.kernels.planes import split_planes  # here, so that reading an output does not load Numba
+
         sections = (self.repetitions * len(rows), _run(self.definition, rows.size))
         levels = b"".join(len(section).to_bytes(4, "little") + section for section in sections)
         # Parquet stores narrow integers in 32 bits.
