@@ -23,8 +23,8 @@ def environment(tmp_path_factory):
         folder = tmp_path_factory.mktemp("packages")
         needs = map(Requirement, metadata.requires("apache-beam"))
         extra = [f"{need.name}{need.specifier}" for need in needs if 'extra == "yaml"' in str(need.marker)]
-        numpy = f"numpy=={metadata.version('numpy')}"
-        subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", folder, numpy, *extra], check=True)
+        pins = [f"{name}=={metadata.version(name)}" for name in ("numpy", "python-dateutil")]  # shared with pandas
+        subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", folder, *pins, *extra], check=True)
     return {**os.environ, "PYTHONPATH": str(folder)}
 
 
