@@ -23,7 +23,9 @@ def whole(column: pa.ChunkedArray) -> pa.Array:
 
 def as_ragged(array: pa.Array) -> Ragged:
     """Open any kind of list array, sliced or not."""
-    return Ragged(array.flatten(), lengths_of(array))
+    lengths = lengths_of(array)
+    # Arrow cannot flatten to no items if an extension type lies inside them.
+    return Ragged(array.flatten() if lengths.any() else array.values.slice(0, 0), lengths)
 
 
 def lengths_of(array: pa.Array) -> Indices:

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from beam_tensor.tables import marks
 from beam_tensor.tables.chunk import Tally
+from beam_tensor.tables.ragged import as_ragged
 from beam_tensor.tables.schemas import is_ragged, is_sequence
 
 
@@ -60,5 +61,5 @@ def _innermost(array: pa.Array) -> pa.Array:
 def _count_cells(column: pa.ChunkedArray, levels: int) -> int:
     parts = column.chunks
     for _ in range(levels):
-        parts = [part.flatten() for part in parts]
+        parts = [as_ragged(part).items for part in parts]
     return sum(map(len, parts))

@@ -13,6 +13,8 @@ from beam_tensor.storage.outputs.splice import splice
 from beam_tensor.storage.outputs.tensor_pages import ZSTD_LEVEL, as_tensor
 from beam_tensor.tables.chunk import Indices
 from beam_tensor.tables.ragged import as_lists, whole
+from beam_tensor.tables.layouts import as_entries
+from beam_tensor.tables.ragged import as_ragged
 from beam_tensor.tables.schemas import holds_fixed_size_list, is_sequence
 from beam_tensor.tables.sizes import row_bytes
 
@@ -84,12 +86,12 @@ def _has_null_fixed_size_list(array: pa.Array) -> bool:
     if isinstance(type, pa.BaseExtensionType):
         return _has_null_fixed_size_list(array.storage)
     if pa.types.is_map(type):
-        return _has_null_fixed_size_list(array.view(pa.list_(type.field(0))))
+        return _has_null_fixed_size_list(as_entries(array))
     if pa.types.is_struct(type):
         return any(map(_has_null_fixed_size_list, array.flatten()))
     if pa.types.is_fixed_size_list(type) and array.null_count:
         return True
-    return is_sequence(type) and _has_null_fixed_size_list(array.flatten())
+    return is_sequence(type) and _has_null_fixed_size_list(as_ragged(array).items)
 
 
 def _loosened(type: pa.DataType) -> pa.DataType:
