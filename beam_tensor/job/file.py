@@ -1,17 +1,29 @@
 """Loading a job file. It is data: only plain YAML values are built, and no code runs."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.reader import ReaderError
 
 from beam_tensor.errors import TensorError, suggest
 from beam_tensor.storage.store import explained
 
 _KEYS = ("input", "steps", "output", "dead_letters")
+# Room for a list of 100,000 input files.
+_MAX_BYTES = 16 << 20
+_MAX_VALUES = 200_000
+_MAX_DEPTH = 32
+
+
+class _Constructor(SafeConstructor):
+    """Leaves 2024-06-01 as text: in a job it names a folder or a column."""
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
 
 
 @dataclass(frozen=True)
@@ -69,15 +81,45 @@ def load_job(path: str, input: str | None = None, output: str | None = None, ove
 
 
 def _parse(path: str) -> tuple[Any, Node]:
-    with explained(f"read {path}", "Give the path of a job file."):
-        text = Path(path).read_bytes()
+    with explained(f"read {path}", "Give the path of a job file."), open(path, "rb") as file:
+        text = file.read(_MAX_BYTES + 1)
+    if len(text) > _MAX_BYTES:
+        raise TensorError(f"{path} is too large to be a job file. Give the path of one, and that of data with --input.")
     # YAML 1.2, in which 1e-3 is a number, `no` is text and a repeated key is an error.
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
     try:
-        return YAML(typ="safe", pure=True).load(text), YAML(typ="safe", pure=True).compose(text)
+        if (root := yaml.compose(text)) is None:
+            return None, root
+        _count_values(root, 0, {})
+        return yaml.constructor.construct_document(root), root
     except MarkedYAMLError as error:
-        raise TensorError(f"{path}, line {error.problem_mark.line + 1}: {error.problem}. Mend the YAML.") from error
-    except (YAMLError, ValueError) as error:
-        raise TensorError(f"{path} is not YAML in UTF-8: {str(error).splitlines()[0]}.") from error
+        problem = ", ".join(filter(None, [error.context, error.problem]))
+        line = (error.problem_mark or error.context_mark).line + 1
+        raise TensorError(f"{path}, line {line}: {problem}. Mend the YAML.") from error
+    except ReaderError as error:
+        line = text.count(b"\n", 0, error.position) + 1
+        raise TensorError(f"{path}, line {line}: this is not text in UTF-8. Save the job file as UTF-8.") from error
+    except RecursionError as error:
+        raise TensorError(f"{path} is nested more than {_MAX_DEPTH} levels deep. Mend the YAML.") from error
+    except (YAMLError, ValueError, LookupError, TypeError, AssertionError) as error:  # as from `!!bool maybe`
+        raise TensorError(f"{path} has a value that YAML cannot read ({error}). Mend the YAML.") from error
+
+
+def _count_values(node: Node, depth: int, counted: dict[int, int]) -> int:
+    """Count what a node holds once its aliases are spelt out, which a few lines can make billions, or endless."""
+    if depth > _MAX_DEPTH:
+        problem = f"this is nested more than {_MAX_DEPTH} levels deep, or holds itself"
+        raise MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+    if id(node) not in counted:
+        children = node.value if isinstance(node, SequenceNode) else []
+        if isinstance(node, MappingNode):
+            children = [child for pair in node.value for child in pair]
+        counted[id(node)] = 1 + sum(_count_values(child, depth + 1, counted) for child in children)
+    if counted[id(node)] > _MAX_VALUES:
+        problem = f"this holds more than {_MAX_VALUES:,} values, counting those of its aliases"
+        raise MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+    return counted[id(node)]
 
 
 def _step(step: Any, place: str) -> Call:

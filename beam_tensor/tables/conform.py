@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from beam_tensor.errors import TensorError
-from beam_tensor.tables.ragged import as_ragged, null_mask, offsets_of
-from beam_tensor.tables.schemas import is_sequence, plain_schema, unify_unordered
+from beam_tensor.tables.layouts import as_entries, value_indices, with_type
+from beam_tensor.tables.ragged import as_ragged, offsets_of
+from beam_tensor.tables.schemas import is_encoded, is_sequence, plain_schema, unify_unordered
 
 
 def plain_table(table: pa.Table | pa.RecordBatch) -> pa.Table:
@@ -42,32 +43,48 @@ def concatenate(tables: Sequence[pa.Table] | Sequence[pa.RecordBatch]) -> pa.Tab
 
 
 def _conform(array: pa.Array, type: pa.DataType) -> pa.Array:
-    # Arrow's own cast misreads list views and cannot decode a dictionary of lists, so nested types are rebuilt here.
+    # Arrow's own cast misreads list views, crashes on lists of tensors and cannot decode a dictionary of lists,
+    # so nested types are rebuilt here.
     if array.type == type:
         return array
-    if pa.types.is_null(array.type):
+    if is_encoded(array.type):
+        values, indices = value_indices(array)
+        return _conform(values, type).take(indices)
+    if array.null_count == len(array) and (pa.types.is_null(array.type) or pa.types.is_null(type)):
         return pa.nulls(len(array), type)
-    if pa.types.is_dictionary(array.type):
-        return _conform(array.dictionary, type).take(array.indices)
-    if pa.types.is_run_end_encoded(array.type):
-        return _conform(pc.run_end_decode(array), type)
     if isinstance(array.type, pa.BaseExtensionType):
         return _conform(array.storage, type)
     if isinstance(type, pa.BaseExtensionType):
         return pa.ExtensionArray.from_storage(type, _conform(array, type.storage_type))
     if pa.types.is_map(type):
-        return _conform(array.view(pa.list_(array.type.field(0))), pa.list_(type.field(0))).view(type)
+        return with_type(_conform(as_entries(array), pa.list_(type.field(0))), type)
     if is_sequence(type):
-        items, lengths = as_ragged(array)
-        lists = pa.LargeListArray.from_arrays(
-            offsets_of(lengths),
-            _conform(items, type.value_type),
-            pa.large_list(type.value_field),
-            mask=null_mask(array),
-        )
-        return lists.cast(type)
+        return _conform_lists(array, type)
     if pa.types.is_struct(type):
         present = {field.name: array.field(index) for index, field in enumerate(array.type)}
         children = [_conform(present.get(field.name, pa.nulls(len(array))), field.type) for field in type]
-        return pa.StructArray.from_arrays(children, fields=list(type), mask=null_mask(array))
+        return pa.Array.from_buffers(type, len(array), [_validity(array)], children=children)
+    if pa.types.is_integer(array.type) and pa.types.is_decimal(type):
+        array = array.cast(pa.decimal128(20, 0))  # checked by value, where a direct cast goes by the type's range
     return array.cast(type)
+
+
+def _conform_lists(array: pa.Array, type: pa.DataType) -> pa.Array:
+    items, lengths = as_ragged(array)
+    items = _conform(items, type.value_type)
+    buffers = [_validity(array)]
+    if not pa.types.is_fixed_size_list(type):
+        buffers.append(
+            pa.array(offsets_of(lengths), pa.int64() if pa.types.is_large_list(type) else pa.int32()).buffers()[1]
+        )
+    elif (lengths != type.list_size).any():
+        if (lengths != type.list_size).sum() != array.null_count:
+            raise pa.ArrowInvalid(f"a row does not have {type.list_size} items")
+        # A null row of a fixed-size list still takes up its cells.
+        real = np.repeat(lengths > 0, type.list_size)
+        items = items.take(pa.array(np.cumsum(real) - 1, mask=~real))
+    return pa.Array.from_buffers(type, len(array), buffers, children=[items])
+
+
+def _validity(array: pa.Array) -> pa.Buffer | None:
+    return pa.concat_arrays([array.is_valid()]).buffers()[1] if array.null_count else None  # a copy starts at bit 0

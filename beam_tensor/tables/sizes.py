@@ -6,18 +6,22 @@ import pyarrow.compute as pc
 
 from beam_tensor.errors import RowError
 from beam_tensor.tables.chunk import Indices
+from beam_tensor.tables.layouts import as_entries, value_indices
 from beam_tensor.tables.limits import MAX_ROW_BYTES, format_bytes
-from beam_tensor.tables.ragged import as_ragged, lengths_of, sum_runs
-from beam_tensor.tables.schemas import is_ragged, is_sequence
+from beam_tensor.tables.ragged import as_ragged, lengths_of, offsets_of, sum_runs
+from beam_tensor.tables.schemas import is_encoded, is_ragged, is_sequence
 
 _OFFSET_BYTES = 4
 _TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+_TEXT_VIEWS = (pa.string_view(), pa.binary_view())
 
 
 def fixed_bytes(type: pa.DataType) -> int:
     """Return the bytes that every value of a type takes, which is all of them unless it holds text or ragged lists."""
     if isinstance(type, pa.BaseExtensionType):
         return fixed_bytes(type.storage_type)
+    if is_encoded(type):
+        return fixed_bytes(type.value_type)
     if pa.types.is_fixed_size_list(type):
         return int(type.list_size) * fixed_bytes(type.value_type)
     if pa.types.is_struct(type):
@@ -37,7 +41,7 @@ def rows_vary(schema: pa.Schema) -> bool:
 
 
 def row_bytes(table: pa.Table) -> Indices:
-    """Return the size of each row of a plain table."""
+    """Return the size of each row, as it is once dictionaries, runs and views are decoded."""
     sizes = np.full(table.num_rows, fixed_row_bytes(table.schema), np.int64)
     for column in table.columns:
         if table.num_rows and _varies(column.type):
@@ -55,7 +59,9 @@ def check_row_bytes(sizes: Indices, mend: str = "Split that row, or leave its la
 def _varies(type: pa.DataType) -> bool:
     if isinstance(type, pa.BaseExtensionType):
         return _varies(type.storage_type)
-    if is_ragged(type) or pa.types.is_map(type) or type in _TEXTS:
+    if is_encoded(type):
+        return _varies(type.value_type)
+    if is_ragged(type) or pa.types.is_map(type) or type in _TEXTS + _TEXT_VIEWS:
         return True
     return not pa.types.is_union(type) and any(_varies(type.field(index).type) for index in range(type.num_fields))
 
@@ -64,15 +70,29 @@ def _varying_bytes(array: pa.Array) -> Indices:
     type = array.type
     if isinstance(type, pa.BaseExtensionType):
         return _varying_bytes(array.storage)
+    if is_encoded(type):
+        values, indices = value_indices(array)
+        return np.append(_varying_bytes(values), 0)[indices.cast(pa.int64()).fill_null(-1).to_numpy()]
     if pa.types.is_map(type):
-        return _varying_bytes(array.view(pa.list_(type.field(0))))
+        return _varying_bytes(as_entries(array))
     if pa.types.is_struct(type):
-        sizes: Indices = np.sum([_varying_bytes(child) for child in array.flatten() if _varies(child.type)], axis=0)
-        return sizes
+        children = (array.field(index) for index, field in enumerate(type) if _varies(field.type))
+        return _unless_null(array, np.sum([_varying_bytes(child) for child in children], axis=0))
+    if type in _TEXT_VIEWS:
+        # A view is four int32, of which the first is its length. Arrow has no function that gives it.
+        views = np.frombuffer(array.buffers()[1] or b"", np.int32, 4 * (array.offset + len(array)))
+        return _unless_null(array, views[4 * array.offset :: 4].astype(np.int64))
     if not is_sequence(type):
         return np.asarray(pc.binary_length(array).fill_null(0), np.int64)
-    sizes = lengths_of(array) * (fixed_bytes(type.value_type) if is_ragged(type) else 0)
-    if _varies(type.value_type):
-        items, lengths = as_ragged(array)
-        sizes += sum_runs(_varying_bytes(items), lengths)
-    return sizes
+    lengths = lengths_of(array)
+    sizes = lengths * (fixed_bytes(type.value_type) if is_ragged(type) else 0)
+    if not _varies(type.value_type):
+        return sizes
+    if isinstance(array, pa.ListViewArray | pa.LargeListViewArray):  # may share items, so is not flattened
+        ends, starts = offsets_of(_varying_bytes(array.values)), array.offsets.to_numpy() * (lengths > 0)
+        return sizes + ends[starts + lengths] - ends[starts]
+    return sizes + sum_runs(_varying_bytes(as_ragged(array).items), lengths)
+
+
+def _unless_null(array: pa.Array, sizes: Indices) -> Indices:
+    return sizes * array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else sizes

@@ -1,6 +1,6 @@
 """What every input format tells the planner."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import pyarrow as pa
@@ -30,9 +30,21 @@ class InputFormat(Protocol):
         """Describe a file, from its footer if it has one."""
 
     def read(
-        self, path: str, open: Opener, schema: pa.Schema, locator: int, rows: int, piece_bytes: int
+        self, path: str, open: Opener, schema: pa.Schema, locator: int, skip: int, rows: int, piece_bytes: int
     ) -> Iterator[pa.Table | pa.RecordBatch]:
-        """Yield the schema's columns that the file has, from `locator` on, in pieces of about `piece_bytes`.
+        """Yield `rows` rows, from `skip` rows after `locator`, in pieces of about `piece_bytes`.
 
-        The caller stops once it has `rows` rows.
+        A piece holds at least those of the schema's columns that the file has.
         """
+
+
+def only_rows(pieces: Iterable[pa.Table | pa.RecordBatch], skip: int, rows: int) -> Iterator[pa.Table | pa.RecordBatch]:
+    """Yield `rows` rows after the first `skip`, and ask for no piece beyond them."""
+    for piece in pieces:
+        skipped = min(skip, piece.num_rows)
+        taken = min(piece.num_rows - skipped, rows)
+        skip, rows = skip - skipped, rows - taken
+        if taken:
+            yield piece.slice(skipped, taken)
+        if not rows:
+            return

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from beam_tensor.errors import TensorError
-from beam_tensor.storage.inputs import ipc, parquet
+from beam_tensor.storage.inputs import ipc, jsonl, parquet
 from beam_tensor.storage.inputs.blocks import InputFormat, Opener
 
-FORMATS: dict[str, InputFormat] = {"parquet": parquet, "arrow": ipc}
+FORMATS: dict[str, InputFormat] = {"parquet": parquet, "arrow": ipc, "jsonl": jsonl}
 
 
 def detect_format(path: str, open: Opener) -> str:
@@ -19,9 +19,13 @@ def detect_format(path: str, open: Opener) -> str:
         return "parquet"
     if head.startswith((ipc.FILE_MAGIC, ipc.STREAM_MAGIC)):
         return "arrow"
+    if not head:
+        raise TensorError("It is empty. Remove it, or narrow the input with a glob.")
+    if jsonl.has_suffix(path):
+        return "jsonl"
     raise TensorError(
-        f"It is {'not Parquet, Arrow or JSON Lines (.jsonl)' if head else 'empty'}. "
-        "Remove it, or narrow the input with a glob."
+        "It is not Parquet, Arrow or JSON Lines (.jsonl). Remove it, or narrow the input with a glob. "
+        "For JSON Lines under another name, set `format` to jsonl."
     )
 
 
@@ -32,8 +36,8 @@ def reading(path: str) -> Iterator[None]:
         yield
     except TensorError as error:
         raise TensorError(f"Cannot read {path}. {error}") from error
-    except (OSError, pa.ArrowException) as error:
-        reason = str(error).strip().splitlines()[0].rstrip(".")
+    except (OSError, UnicodeDecodeError, pa.ArrowException) as error:
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
         mend = (
             "Check the path and its permissions"
             if getattr(error, "errno", None)

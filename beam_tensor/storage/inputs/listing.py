@@ -9,9 +9,10 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from beam_tensor.errors import TensorError
+from beam_tensor.storage.inputs.folders import check_plain_folder, recorded_files
 from beam_tensor.storage.store import Entry, Store, explained
 
-_SIDE_FILES = (".json", ".md", ".txt")
+_SIDE_FILES = (".json", ".md", ".txt", ".crc", "_$folder$")
 _WILDCARD = re.compile(r"[*?\[]")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -31,7 +32,8 @@ def list_files(store: Store, paths: Sequence[str], format: str | None) -> list[L
             files = _list(store, path, format)
         if not files:
             raise TensorError(
-                f"No data file matches {path}. Give a Parquet, Arrow or JSON Lines file, a folder of them, or a glob."
+                f"No data file matches {path}. Give a Parquet, Arrow or JSON Lines file, a folder of them, or a glob. "
+                "To read the .json files in a folder, set `format` to jsonl."
             )
         found.update((file.path, file) for file in files)
     return sorted(found.values())
@@ -44,7 +46,11 @@ def root_of(path: str) -> str:
 
 
 def is_hidden(relative_path: str) -> bool:
-    return any(name.startswith(("_", ".")) for name in relative_path.split("/"))
+    *folders, name = relative_path.split("/")
+    # A folder such as _source=web spells out a column.
+    return name.startswith(("_", ".")) or any(
+        folder.startswith(".") or (folder.startswith("_") and "=" not in folder) for folder in folders
+    )
 
 
 def partition_types(files: Sequence[Listed]) -> dict[str, pa.DataType]:
@@ -61,16 +67,15 @@ def _list(store: Store, path: str, format: str | None) -> list[Listed]:
     if file := store.file(path):
         return [Listed(file.path, file.size, ())]
     root, entries = path, store.walk(path)
-    if not entries and _WILDCARD.search(path):
+    if is_glob := not entries and bool(_WILDCARD.search(path)):
         root, entries = root_of(path), store.glob(path)
-    wanted = (".json",) if format == "jsonl" or path.lower().endswith(".json") else ()
-    side_files = tuple(suffix for suffix in _SIDE_FILES if suffix not in wanted)
     relative = {entry: entry.path[len(root) :].lstrip("/") for entry in entries}
-    return [
-        _with_partition(entry, name)
-        for entry, name in relative.items()
-        if not is_hidden(name) and not name.lower().endswith(side_files)
-    ]
+    if not is_glob:
+        check_plain_folder(root, set(relative.values()))
+    wanted = (".json",) if format == "jsonl" or (is_glob and path.lower().endswith(".json")) else ()
+    side_files = tuple(suffix for suffix in _SIDE_FILES if suffix not in wanted)
+    data = [entry for entry, name in relative.items() if not is_hidden(name) and not name.lower().endswith(side_files)]
+    return [_with_partition(entry, relative[entry]) for entry in recorded_files(store, data, not is_glob)]
 
 
 def _with_partition(entry: Entry, relative_path: str) -> Listed:

@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from beam_tensor.errors import TensorError
 from beam_tensor.storage.inputs.blocks import Block
 from beam_tensor.storage.inputs.formats import FORMATS, detect_format, reading
 from beam_tensor.storage.inputs.listing import Listed, list_files, partition_types
 from beam_tensor.storage.store import Store, is_url
 from beam_tensor.tables.arguments import require_columns
 from beam_tensor.tables.cutting import Cut
-from beam_tensor.tables.schemas import plain_schema, unify
+from beam_tensor.tables.schemas import identity, plain_schema, unify
 
 # A footer in an object store costs round trips, and a local one costs the GIL.
 _REMOTE_THREADS = 32
@@ -98,21 +99,24 @@ def plan_read(
     """List the files and read their footers, in parallel."""
     listed = list_files(store, paths, format)
     key_types = partition_types(listed)
-    schemas: dict[pa.Schema, str] = {}
+    schemas: dict[bytes, tuple[str, pa.Schema]] = {}
     names: dict[str, None] = {}
     files = []
     survey = partial(_survey, store, columns, format, chunk_bytes)
     with ThreadPoolExecutor(_REMOTE_THREADS if any(map(is_url, paths)) else _LOCAL_THREADS) as pool:
         for file, schema in pool.map(survey, listed):
             files.append(file)
-            keys = [pa.field(key, key_types[key]) for key, _ in file.partition if key not in schema.names]
-            schemas.setdefault(pa.schema([*schema, *keys]), file.path)
+            keys = [pa.field(key, key_types[key]) for key, _ in file.partition]
+            schema = pa.schema([*schema, *keys])
+            schemas.setdefault(identity(schema), (file.path, schema))
 
     wanted = []
-    for schema, path in schemas.items():
+    for path, schema in schemas.values():
         names.update(dict.fromkeys(schema.names))
         with reading(path):
             wanted.append((path, plain_schema(pa.schema(f for f in schema if columns is None or f.name in columns))))
+    if not names:
+        raise TensorError(f"{files[0].path} has no columns. Write it again with some.")
     require_columns("ReadSequences", columns or (), list(names))
     schema = unify(wanted)
     return ReadPlan(pa.schema(map(schema.field, columns)) if columns else schema, files)
@@ -126,13 +130,15 @@ def _survey(
         stamp = store.stamp(path)
         format = format or detect_format(path, open)
         schema, blocks = FORMATS[format].survey(path, open, columns, chunk_bytes)
+        # Some writers keep the partition's column in the file as well, with its real type.
+        partition = tuple((key, value) for key, value in listed.partition if key not in schema.names)
     blocks = [block for block in blocks if block.rows]
     edges = [*_group_starts([block.size for block in blocks], chunk_bytes), len(blocks)]
     merged = [
         blocks[begin]._replace(rows=sum(b.rows for b in blocks[begin:end]), size=sum(b.size for b in blocks[begin:end]))
         for begin, end in pairwise(edges)
     ]
-    return InputFile(path, format, stamp, listed.partition, merged), schema
+    return InputFile(path, format, stamp, partition, merged), schema
 
 
 def _group_starts(sizes: Sequence[int], limit: int) -> Iterator[int]:

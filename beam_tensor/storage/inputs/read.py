@@ -14,7 +14,7 @@ from beam_tensor.storage.inputs.plan import Part, Unit
 from beam_tensor.storage.store import Store
 from beam_tensor.tables.chunk import ORIGIN_ROW_BITS, Chunk, Indices, Numbering
 from beam_tensor.tables.conform import conform
-from beam_tensor.tables.cutting import Cut
+from beam_tensor.tables.cutting import Cut, check_uncut
 from beam_tensor.tables.sizes import check_row_bytes, row_bytes
 from beam_tensor.tables.tally import count_table
 
@@ -39,6 +39,8 @@ def read_unit(store: Store, unit: Unit, schema: pa.Schema, numbering: Numbering,
                 yield from _chunks((table.slice(0, ready), origins[:ready], sizes[:ready]), start, numbering, cut)
                 pending = [(table.slice(ready), origins[ready:], sizes[ready:])]
                 start, rows, size = start + ready, rows - ready, sizes[ready:].sum()
+            elif rows < cut.grain:
+                check_uncut(size)
             pending.append(piece)
             rows, size = rows + piece[0].num_rows, size + piece[2].sum()
     yield from _chunks(_join(pending), start, numbering, cut)
@@ -70,17 +72,14 @@ def _chunks(piece: Piece, start: int, numbering: Numbering, cut: Cut) -> Iterato
 
 
 def _read_part(store: Store, part: Part, schema: pa.Schema, piece_bytes: int) -> Iterator[Piece]:
-    file, skip, done = part.file, part.skip, 0
+    file, done = part.file, 0
     with reading(file.path):
         _check_unchanged(store, part)
         open = partial(store.open, file.path)
-        for table in FORMATS[file.format].read(file.path, open, schema, part.locator, skip + part.rows, piece_bytes):
-            table, skip = table.slice(min(skip, table.num_rows), part.rows - done), max(0, skip - table.num_rows)
-            if table.num_rows:
-                yield _finish(table, part, schema, part.first_row + done)
-                done += table.num_rows
-            if done == part.rows:
-                break
+        read = FORMATS[file.format].read
+        for table in read(file.path, open, schema, part.locator, part.skip, part.rows, piece_bytes):
+            yield _finish(table, part, schema, part.first_row + done)
+            done += table.num_rows
         _check_unchanged(store, part)
         if done < part.rows:
             raise TensorError("It holds fewer rows than its footer says. Write it again, or remove it.")
@@ -88,11 +87,9 @@ def _read_part(store: Store, part: Part, schema: pa.Schema, piece_bytes: int) ->
 
 def _finish(table: pa.Table | pa.RecordBatch, part: Part, schema: pa.Schema, first_row: int) -> Piece:
     rows = table.num_rows
-    if part.file.format == "arrow":
-        table.validate(full=True)  # IPC is mapped, not decoded, so nothing has looked at its offsets yet
     columns = dict(zip(table.schema.names, table.columns, strict=True))
     for key, value in part.file.partition:
-        columns.setdefault(key, pa.repeat(pa.scalar(value, pa.string()), rows))
+        columns[key] = pa.repeat(pa.scalar(value, pa.string()), rows)
     table = conform(pa.table(columns or {"": pa.nulls(rows)}), schema)
     try:
         sizes = check_row_bytes(row_bytes(table))

@@ -1,0 +1,83 @@
+"""pandas and Hugging Face `datasets`, as writers of input and readers of output. Needs the `peers` extra."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import beam_tensor as bt
+from beam_tensor.errors import TensorError
+from beam_tensor.tables.schemas import plain_schema
+from tests.reading import plan, read
+from tests.support import SMALL_CHUNKS, padded, ragged_table, read_rows, run_job, shuffled, write_input
+
+datasets = pytest.importorskip("datasets")
+pd = pytest.importorskip("pandas")
+
+TABLE = ragged_table(60)
+
+
+def test_what_pandas_wrote(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "x": [np.arange(2), np.arange(0), None],
+            "label": pd.Categorical(["b", None, "a"]),
+            "count": pd.array([1, None, 2**62 + 1], "Int64"),
+            "month": pd.period_range("2024-01", periods=3, freq="M"),
+            "day": [1, 1, 2],
+        },
+        index=pd.Index([7, 3, 9], name="key"),
+    )
+    frame.to_parquet(tmp_path / "in", partition_cols=["day"])
+    run_job(tmp_path / "in", [bt.Pad("x", length=2), bt.Shuffle(seed=1)], tmp_path / "out")
+    out = pd.read_parquet(tmp_path / "out").set_index("key").loc[frame.index]
+    assert [list(x) for x in out["x"]] == [[0, 1], [0, 0], [0, 0]]
+    assert (list(out["month"]), list(out["day"])) == (list(frame["month"]), [1, 1, 2])
+
+    frame.to_feather(tmp_path / "a.feather")
+    frame[["x", "label", "count"]].to_json(tmp_path / "a.jsonl.gz", orient="records", lines=True)
+    expected = {"x": [[0, 1], [], None], "label": ["b", None, "a"], "count": [1, None, 2**62 + 1]}
+    for name in ("in", "a.feather", "a.jsonl.gz"):
+        assert read(tmp_path / name, columns=list(expected)).to_pydict() == expected
+
+
+def test_a_saved_dataset_among_caches_and_earlier_shards(tmp_path):
+    datasets.Dataset(TABLE).save_to_disk(tmp_path, num_shards=2)
+    datasets.Dataset(TABLE).shuffle(seed=0).sort("id").save_to_disk(tmp_path, num_shards=3)
+    datasets.load_from_disk(tmp_path).map(lambda row: {"id": -1}).shuffle(seed=1)
+    assert list(tmp_path.glob("cache-*.arrow"))
+    assert read(tmp_path).to_pylist() == TABLE.to_pylist()
+
+
+def test_the_splits_of_a_dataset_dict_are_mixed_only_when_asked(tmp_path):
+    datasets.DatasetDict(test=datasets.Dataset(TABLE[:10]), train=datasets.Dataset(TABLE[10:])).save_to_disk(tmp_path)
+    with pytest.raises(TensorError, match="holds the splits test, train"):
+        plan(tmp_path)
+    assert read(tmp_path / "train").to_pylist() == TABLE[10:].to_pylist()
+    assert read(tmp_path / "*").to_pylist() == TABLE.to_pylist()
+
+
+@pytest.mark.parametrize("save", ["save_to_disk", "to_parquet"])
+def test_array_features_are_nested_lists(tmp_path, save):
+    features = datasets.Features(x=datasets.Array2D((None, 2), "float32"), label=datasets.ClassLabel(names=["a", "b"]))
+    data = datasets.Dataset.from_dict({"x": [[[1, 2]], [[3, 4], [5, 6]]], "label": ["b", "a"]}, features)
+    getattr(data, save)(str(tmp_path / "in"))
+    run_job(tmp_path / "in", [bt.Shuffle(seed=1), bt.Pad("x", length=[2, 2])], tmp_path / "out")
+    expected = shuffled([([[1, 2], [0, 0]], 1), ([[3, 4], [5, 6]], 0)], 1)
+    assert [(row["x"], row["label"]) for row in read_rows(tmp_path / "out")] == expected
+
+    # A process that has not imported `datasets` sees the type as metadata, and must come to the same schema.
+    type = data.data.schema.field("x").type
+    unknown = pa.field("x", type.storage_type, metadata={"ARROW:extension:name": type.extension_name})
+    assert plain_schema(pa.schema([unknown])).equals(plan(tmp_path / "in", ["x"]).schema, check_metadata=True)
+
+
+@pytest.mark.parametrize("format", ["parquet", "arrow"])
+def test_they_read_the_output(tmp_path, format):
+    steps = [bt.Pad("x", length=12), bt.Batch(8)]
+    run_job(write_input(tmp_path / "in", TABLE), steps, tmp_path / "out", SMALL_CHUNKS, format=format)
+    expected = [padded(x, 12) for x in TABLE["x"].to_pylist()]
+    files = str(tmp_path / "out" / "part-*")
+    data = datasets.load_dataset(format, data_files=files, split="train", cache_dir=tmp_path / "cache")
+    assert data.with_format("numpy")[:]["x"].tolist() == expected
+    if format == "parquet":
+        assert np.stack(pd.read_parquet(tmp_path / "out")["x"]).tolist() == expected
