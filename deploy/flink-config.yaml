@@ -6,3 +6,8 @@ taskmanager.memory.process.size: 3g
 
 # Rows pass between Flink and Python in direct buffers, for which Flink sets aside nothing by default.
 taskmanager.memory.task.off-heap.size: 512m
+
+# Without checkpoints Flink never restarts a job, and its DataSet engine ignores Beam's options for that.
+restart-strategy.type: fixed-delay
+restart-strategy.fixed-delay.attempts: 3
+restart-strategy.fixed-delay.delay: 10s
