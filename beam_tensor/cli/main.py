@@ -23,6 +23,8 @@ def main() -> NoReturn:
     status = execute(sys.argv[1:])
     logging.disable(logging.WARNING)  # Beam warns at exit that it is stopping its job server
     if status:
+        # Prism may have started later steps before it gave up, and their workers print tracebacks as they are cut off.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
         # Worker threads of a failed job may be inside Arrow, which aborts if Python shuts down around it.
         atexit._run_exitfuncs()
         sys.stdout.flush()
