@@ -17,6 +17,7 @@ from beam_tensor.storage.outputs.staging import Output, StagedShard, check_stora
 from beam_tensor.storage.store import absolute
 from beam_tensor.tables.arguments import check_choice, check_flag
 from beam_tensor.tables.chunk import Chunk
+from beam_tensor.tables.coverage import rows_missing
 from beam_tensor.tables.schemas import unify_unordered
 from beam_tensor.transforms import cleanup, progress
 from beam_tensor.transforms.apply import apply, count_in_metrics
@@ -64,12 +65,9 @@ class WriteTensors(beam.PTransform):
         staged = chunks | "Stage" >> apply(partial(_stage, output), StagedShard)
         schemas = staged | "Schemas" >> apply(_schema_of, bytes) | beam.Distinct()
         agreed = staged | "Agree" >> apply(partial(_agree, output), StagedShard, beam.pvalue.AsList(schemas))
+        finish = partial(_commit, output, bool(outline_of(chunks).rows))
         # From an impulse, so that the manifest is written even if there was no element at all.
-        return (
-            pcoll.pipeline
-            | beam.Impulse()
-            | "Commit" >> apply(partial(_commit, output), dict[str, Any], beam.pvalue.AsList(agreed))
-        )
+        return pcoll.pipeline | beam.Impulse() | "Commit" >> apply(finish, dict[str, Any], beam.pvalue.AsList(agreed))
 
 
 def _stage(output: Output, chunk: Chunk) -> Iterator[StagedShard]:
@@ -91,7 +89,9 @@ def _agree(output: Output, shard: StagedShard, schemas: list[bytes]) -> Iterator
     yield shard
 
 
-def _commit(output: Output, _: bytes, shards: list[StagedShard]) -> Iterator[dict[str, Any]]:
+def _commit(output: Output, has_rows: bool, _: bytes, shards: list[StagedShard]) -> Iterator[dict[str, Any]]:
+    if has_rows and not shards:  # Prism starts this step even after an earlier one has failed
+        raise rows_missing(0)
     with cleanup.writing_to(output.prefix):
         manifest = commit(store_for(output.folder), output, shards)
     FileSystems.report_sink_lineage(output.folder)
