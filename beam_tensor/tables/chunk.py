@@ -32,6 +32,8 @@ class Numbering:
     row_bytes: float  # an estimate of the mean, from which an exchange sizes its chunks
     seeds: tuple[dict[str, Any], ...] = ()
     sources: tuple[Source, ...] = ()
+    # While rows are being sorted they have no positions to be checked by, so their count is checked afterwards.
+    rows_being_sorted: int | None = None
 
     def with_seed(self, record: dict[str, Any]) -> "Numbering":
         return replace(self, seeds=(*self.seeds, record))

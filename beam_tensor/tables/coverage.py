@@ -6,6 +6,7 @@ from typing import NamedTuple
 from beam_tensor.errors import TensorError
 from beam_tensor.tables.chunk import Chunk
 
+LOST_OR_DOUBLED = "Rows were lost or doubled on their way between two stages. Run the job again."
 MIXED_NUMBERINGS = "Rows of two data sets were flattened together, so their positions clash. Join them with Concat."
 
 

@@ -39,6 +39,14 @@ def map_table(chunk: Chunk, function: Callable[[pa.Table], Any], keeps_rows: boo
     return mapped if keeps_rows else replace(mapped, origins=None)
 
 
+def conform_chunk(chunk: Chunk, schema: pa.Schema) -> Chunk:
+    """Bring a chunk to a wider schema, in which a fixed-size list may be ragged and so have items to count."""
+    if chunk.table.schema == schema:
+        return chunk
+    table = conform(chunk.table, schema)
+    return chunk.with_table(table, count_change(chunk.table, table, same_rows=True))
+
+
 def count_change(before: pa.Table, after: pa.Table, same_rows: bool) -> Tally:
     """Return the counts that keep the report in balance when one table takes another's place."""
     old, new = count_table(before, "in"), count_table(after, "in")

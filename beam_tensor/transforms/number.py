@@ -14,7 +14,7 @@ from beam_tensor.tables.chunk import Chunk, Numbering
 from beam_tensor.tables.conform import conform
 from beam_tensor.tables.coverage import Extent
 from beam_tensor.tables.cutting import Cut
-from beam_tensor.tables.map_tables import count_change
+from beam_tensor.tables.map_tables import conform_chunk
 from beam_tensor.tables.ordering import choose_splitters, range_of_rows, sort_keys, sorted_order, with_tiebreak
 from beam_tensor.tables.schemas import unify_unordered
 from beam_tensor.tables.sizes import check_row_bytes, row_bytes
@@ -92,6 +92,7 @@ def aligned(step: str, pcoll: beam.PCollection, rows: int) -> beam.PCollection:
 class _Sample(NamedTuple):
     keys: pa.Table
     rows: np.ndarray
+    out_of: int
     size: int
     schema: pa.Schema
     numbering: Numbering | None
@@ -115,7 +116,7 @@ def _sample(by: Sequence[str], cut: Cut, chunk: Chunk) -> Iterator[tuple[Chunk, 
         for name in set(by) - set(sampled.schema.names):  # other tables may have it
             sampled = sampled.append_column(name, pa.nulls(count))
         keys = sort_keys(sampled, by)
-        yield part, _Sample(keys, rows, size, part.table.schema, part.numbering if part.start == 0 else None)
+        yield part, _Sample(keys, rows, len(part), size, part.table.schema, part.numbering if part.start == 0 else None)
 
 
 def _choose_ranges(by: Sequence[str], cut: Cut, samples: list[_Sample]) -> tuple[_Ranges, range]:
@@ -130,21 +131,21 @@ def _choose_ranges(by: Sequence[str], cut: Cut, samples: list[_Sample]) -> tuple
     weights = np.repeat([sample.size / max(1, len(sample.rows)) for sample in samples], counts)
     count = max(1, round(weights.sum() / cut.chunk_bytes))
     old = next((sample.numbering for sample in samples if sample.numbering), None)
-    numbering = Numbering("ranges", count, 0, old.seeds if old else ())
+    numbering = Numbering(
+        "ranges", count, 0, old.seeds if old else (), rows_being_sorted=sum(sample.out_of for sample in samples)
+    )
     return _Ranges(choose_splitters(keys, weights, count), schema, numbering), range(len(samples))
 
 
 def _send(by: Sequence[str], answered: Answered) -> Iterator[Load]:
     (splitters, schema, numbering), index = answered.shared, answered.own
-    table, count = conform(answered.chunk.table, schema), numbering.rows
+    chunk = conform_chunk(answered.chunk, schema)
+    table, count = chunk.table, numbering.rows
     receivers = np.zeros(table.num_rows, np.int64)
     if count > 1:
         receivers = range_of_rows(with_tiebreak(sort_keys(table, by), index, np.arange(table.num_rows)), splitters)
     briefs = dict.fromkeys(range(count if index == 0 else 0), numbering)
-    tally = answered.chunk.tally
-    if schema != answered.chunk.table.schema:  # a fixed-size list may have become ragged, and so have items to count
-        tally = tally + count_change(answered.chunk.table, table, same_rows=True)
-    yield Load(table, receivers, count, index, numbering.id, tally, briefs)
+    yield Load(table, receivers, count, index, numbering.id, chunk.tally, briefs)
 
 
 def _sort(by: Sequence[str], delivery: Delivery) -> Iterator[Chunk]:

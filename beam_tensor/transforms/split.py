@@ -34,7 +34,7 @@ class Split(beam.PTransform):
         fractions = ", ".join(f"{name} {share:g}" for name, share in self._fractions.items())
         return {"by": ", ".join(self._by), "fractions": fractions, "seed": str(self._seed)}
 
-    def expand(self, pcoll: beam.PCollection) -> dict[str, beam.PCollection]:
+    def expand(self, pcoll: beam.PCollection) -> Any:
         outline = outline_of(pcoll)
         require_unbatched("Split", outline.batched)
         if not has_positions(pcoll):  # so that plain tables are converted and counted once, not once for each split

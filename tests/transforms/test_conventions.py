@@ -124,8 +124,6 @@ def test_building_is_quiet_and_types_the_output(name, caplog):
         output = applied(name, pipeline() | beam.Impulse() | bt.FromRows(TABLE.schema))
 
     assert output.element_type in ([beam.typehints.Dict[str, Any]] if name in ENDS else [bt.Chunk, pa.Table])
-    if name == "Split" and caplog.messages:
-        pytest.xfail("Beam takes the return annotation of Split.expand for a type hint, and warns")
     assert caplog.messages == []
 
 

@@ -1,3 +1,4 @@
+import itertools
 from collections import Counter
 from pathlib import Path
 
@@ -32,22 +33,49 @@ def damage(parcel):
     return [parcel]
 
 
+def break_a_piece(monkeypatch, fault, victim):
+    """Put a fault on the nth piece that holds rows."""
+    dispatch, seen = deliver._dispatch, itertools.count()
+
+    def faulty(*arguments):
+        for key, parcel in dispatch(*arguments):
+            yield from (
+                (key, result)
+                for result in (
+                    fault(parcel) if deliver.unpack(parcel)[0].num_rows and next(seen) == victim else [parcel]
+                )
+            )
+
+    monkeypatch.setattr(deliver, "_dispatch", faulty)
+
+
 @pytest.mark.parametrize("transport", ["spill", "shuffle"])
 @pytest.mark.parametrize(
     ("fault", "victim", "message"),
     [(lose, 0, "never arrived"), (lose, 11, "never arrived"), (double, 11, "arrived twice"), (damage, 11, "damaged")],
 )
 def test_a_faulty_piece_fails_the_job(source, tmp_path, monkeypatch, transport, fault, victim, message):
-    dispatch, seen = deliver._dispatch, iter(range(10**6))
-
-    def faulty(*arguments):
-        for key, parcel in dispatch(*arguments):
-            yield from ((key, result) for result in (fault(parcel) if next(seen) == victim else [parcel]))
-
-    monkeypatch.setattr(deliver, "_dispatch", faulty)
+    break_a_piece(monkeypatch, fault, victim)
     with pytest.raises(bt.TensorError, match=message):
         run_job(source, [bt.Shuffle(seed=1)], tmp_path, SMALL_CHUNKS, f"--tensor_exchange={transport}")
     assert not (tmp_path / "_manifest.json").exists()
+
+
+@pytest.mark.parametrize("fault", [lose, double])
+@pytest.mark.parametrize(
+    "step",
+    [
+        bt.Number(by="id"),
+        bt.Bucket("x", [4, 12], size=8, seed=1),
+        bt.Pack("x", 16),
+        bt.Pack("x", 16, strategy="concat"),
+    ],
+    ids=["number", "bucket", "best fit", "concat"],
+)
+def test_every_other_step_that_moves_rows_notices_too(source, monkeypatch, step, fault):
+    break_a_piece(monkeypatch, fault, 1)
+    with pytest.raises(bt.TensorError, match=r"lost|doubled"):
+        collect(lambda p: p | bt.ReadSequences(source) | step, SMALL_CHUNKS)
 
 
 @pytest.mark.parametrize("fault", [lose, double])

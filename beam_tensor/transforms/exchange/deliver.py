@@ -19,12 +19,13 @@ from beam_tensor.errors import TensorError
 from beam_tensor.tables.arguments import check_count
 from beam_tensor.tables.chunk import Chunk, Indices, Tally
 from beam_tensor.tables.conform import concatenate
-from beam_tensor.tables.coverage import MIXED_NUMBERINGS
+from beam_tensor.tables.coverage import LOST_OR_DOUBLED, MIXED_NUMBERINGS
 from beam_tensor.tables.ragged import whole
 from beam_tensor.tables.take import take_rows
 from beam_tensor.transforms.apply import apply
+from beam_tensor.transforms.exchange.notes import NoteGroup, WithNotes, facts_in, gather_notes, note
 from beam_tensor.transforms.exchange.parcels import as_batch, pack, unpack
-from beam_tensor.transforms.exchange.spill import new_spill_folder, remove_when_done
+from beam_tensor.transforms.exchange.spill import new_spill_folder, remove, remove_when_done
 from beam_tensor.transforms.options import tensor_options
 
 _RECEIVER = "beam_tensor.receiver"
@@ -63,7 +64,7 @@ def rounds_for(pipeline: beam.Pipeline, size: float | None) -> int:
 
 
 class Deliver(beam.PTransform):
-    """`send` turns an element into loads, and `receive` turns a delivery into elements of `output_type`.
+    """`send` turns an element into loads, and `receive` turns a delivery into chunks.
 
     `size` estimates the bytes in all. `rounds` overrides the rounds, for senders that reach only a few receivers.
     """
@@ -71,37 +72,30 @@ class Deliver(beam.PTransform):
     def __init__(
         self,
         send: Callable[[Any], Iterable[Load]],
-        receive: Callable[[Delivery], Iterable[Any]],
+        receive: Callable[[Delivery], Iterable[Chunk]],
         size: float | None,
         rounds: int | None = None,
-        output_type: Any = Chunk,
     ) -> None:
         super().__init__()
-        self._send, self._receive, self._size, self._rounds, self._output_type = (
-            send,
-            receive,
-            size,
-            rounds,
-            output_type,
-        )
+        self._send, self._receive, self._size, self._rounds = send, receive, size, rounds
 
     def expand(self, pcoll: beam.PCollection) -> beam.PCollection:
         rounds = self._rounds or rounds_for(pcoll.pipeline, self._size)
         folders = [new_spill_folder(pcoll.pipeline, self._size) for _ in range(rounds)]
-        pcoll = pcoll | "Send" >> apply(partial(_send, self._send, rounds, folders[0]), Keyed)
-        for done in range(1, rounds + 1):
-            if done < rounds:
-                step = f"Relay{done}" >> apply(partial(_relay, rounds, done, folders[done]), Keyed)
-            else:
-                step = "Receive" >> apply(partial(_receive, self._receive), self._output_type)
-            pcoll = pcoll | f"Group{done}" >> beam.GroupByKey() | step
-            remove_when_done(pcoll, folders[done - 1], f"RemoveSpill{done}")
-        return pcoll
+        pieces, expected = pcoll | "Send" >> WithNotes(partial(_send, self._send, rounds, folders[0]), Keyed)
+        for done in range(1, rounds):
+            relay = apply(partial(_relay, rounds, done, folders[done]), Keyed)
+            pieces = pieces | f"Group{done}" >> beam.GroupByKey() | f"Relay{done}" >> relay
+            remove_when_done(pieces, folders[done - 1], f"RemoveSpill{done}")
+        chunks, arrived = pieces | beam.GroupByKey() | "Receive" >> WithNotes(partial(_receive, self._receive), Chunk)
+        _ = gather_notes([expected, arrived]) | "RollCall" >> apply(partial(_roll_call, folders[-1]), int)
+        return chunks
 
 
-def _send(send: Callable[[Any], Iterable[Load]], rounds: int, folder: str | None, element: Any) -> Iterator[Keyed]:
+def _send(send: Callable[[Any], Iterable[Load]], rounds: int, folder: str | None, element: Any) -> Iterator[Any]:
     for load in send(element):
         yield from _dispatch(load, rounds, 1, folder)
+        yield note((load.count, 0))
 
 
 def _relay(rounds: int, done: int, folder: str | None, group: tuple[int, Iterable[bytes]]) -> Iterator[Keyed]:
@@ -112,14 +106,25 @@ def _relay(rounds: int, done: int, folder: str | None, group: tuple[int, Iterabl
     return _dispatch(load, rounds, done + 1, folder)
 
 
-def _receive(receive: Callable[[Delivery], Iterable[Any]], group: tuple[int, Iterable[bytes]]) -> Iterable[Any]:
+def _receive(receive: Callable[[Delivery], Iterable[Chunk]], group: tuple[int, Iterable[bytes]]) -> Iterator[Any]:
     table, _, tally, briefs = _gather(group[1])
     if group[0] not in briefs:
         raise TensorError(
             "The first rows of the data set never arrived. If a step of yours drops chunks, do that after ToTables; "
             "otherwise data was lost in transit, so run the job again."
         )
-    return receive(Delivery(group[0], table, tally, briefs[group[0]]))
+    chunks = receive(Delivery(group[0], table, tally, briefs[group[0]]))
+    del table  # the steps that follow run while this waits, and need the memory
+    yield from chunks
+    yield note((0, 1))
+
+
+def _roll_call(folder: str | None, group: NoteGroup) -> list[int]:
+    """Notice a receiver that got no piece at all, and so never ran its own checks."""
+    expected, arrived = zip(*facts_in(group), strict=True)
+    if max(expected) != sum(arrived):
+        raise TensorError(LOST_OR_DOUBLED)
+    return remove(folder, group)
 
 
 def _stride(count: int, rounds: int, round: int) -> int:

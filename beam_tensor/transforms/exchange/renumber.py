@@ -10,10 +10,11 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 
+from beam_tensor.errors import TensorError
 from beam_tensor.tables.chunk import ORIGIN_ROW_BITS, Chunk, Numbering
-from beam_tensor.tables.conform import conform
-from beam_tensor.tables.coverage import Extent, check_coverage
+from beam_tensor.tables.coverage import LOST_OR_DOUBLED, Extent, check_coverage
 from beam_tensor.tables.cutting import Cut, check_uncut
+from beam_tensor.tables.map_tables import conform_chunk
 from beam_tensor.tables.schemas import unify
 from beam_tensor.tables.sizes import row_bytes
 from beam_tensor.transforms.exchange.place import Move, Target, place
@@ -77,6 +78,8 @@ def _decide(id: str, cut: Cut, evenly: bool, summaries: list[_Summary]) -> tuple
     old = {summary.input: summary.numbering for summary in ordered if summary.numbering}
     starts = list(accumulate((summary.rows for summary in ordered), initial=0))
     rows, size = starts[-1], sum(summary.size for summary in ordered)
+    if any(numbering.rows_being_sorted not in (None, rows) for numbering in old.values()):
+        raise TensorError(LOST_OR_DOUBLED)
     numbering = Numbering(
         id,
         rows,
@@ -123,7 +126,7 @@ def _route(answered: Answered) -> Iterator[Move]:
     origins = chunk.origins
     if origins is not None:
         origins = np.where(origins < 0, origins, origins + (files_before[input] << ORIGIN_ROW_BITS))
-    chunk = Chunk(conform(chunk.table, schema), start, numbering, None, origins, chunk.tally)
+    chunk = conform_chunk(Chunk(chunk.table, start, numbering, None, origins, chunk.tally), schema)
     positions = start + np.arange(len(chunk))
     # A sender briefs the receivers whose first row it holds.
     first, last = np.searchsorted(edges[:-1], [start, start + len(chunk)]) if numbering.rows else (0, 1)

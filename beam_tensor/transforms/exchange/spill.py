@@ -50,15 +50,16 @@ def remove_when_done(received: beam.PCollection, folder: str | None, label: str 
     """Remove a spill folder once every receiver has finished. Until then, a retried bundle may need any of it."""
     if folder is not None:
         signals = received | f"{label}.Signal" >> apply(_signal, tuple[int, int])
-        _ = signals | f"{label}.Wait" >> beam.GroupByKey() | label >> apply(partial(_remove, folder), int)
+        _ = signals | f"{label}.Wait" >> beam.GroupByKey() | label >> apply(partial(remove, folder), int)
 
 
 def _signal(_: Any) -> Iterator[tuple[int, int]]:
     yield 0, 0
 
 
-def _remove(folder: str, _: Any) -> list[int]:
-    shutil.rmtree(folder, ignore_errors=True)
+def remove(folder: str | None, _: Any) -> list[int]:
+    if folder is not None:
+        shutil.rmtree(folder, ignore_errors=True)
     return []
 
 

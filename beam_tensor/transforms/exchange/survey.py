@@ -12,8 +12,10 @@ import pyarrow as pa
 
 from beam_tensor.errors import TensorError
 from beam_tensor.tables.chunk import Chunk
+from beam_tensor.tables.coverage import LOST_OR_DOUBLED
 from beam_tensor.transforms.apply import apply
 from beam_tensor.transforms.coders import ChunkCoder
+from beam_tensor.transforms.exchange.notes import Note, NoteGroup, WithNotes, facts_in, gather_notes, note, read_note
 from beam_tensor.transforms.exchange.parcels import as_batch, pack, unpack
 from beam_tensor.transforms.exchange.spill import new_spill_folder, remove_when_done
 
@@ -55,24 +57,16 @@ class Survey(beam.PTransform):
     def expand(self, inputs: Any) -> beam.PCollection:
         folder = new_spill_folder(inputs[0].pipeline, self._size)
         held = [
-            pcoll
-            | f"Hold{index}"
-            >> apply(partial(_hold, prepare, folder), _Ticketed).with_outputs("summaries", main="parcels")
+            pcoll | f"Hold{index}" >> WithNotes(partial(_hold, prepare, folder), _Ticketed)
             for index, (pcoll, prepare) in enumerate(zip(inputs, self._prepares, strict=True))
         ]
-        for outputs in held:
-            outputs.summaries.element_type = beam.typehints.Tuple[int, bytes]
-        decided = (
-            [outputs.summaries for outputs in held]
-            | "JoinSummaries" >> beam.Flatten()
-            | "GatherSummaries" >> beam.GroupByKey()
-            | "Decide" >> apply(partial(_decide, self._decide), _Ticketed).with_outputs("shared", main="answers")
-        )
+        summaries = gather_notes([summaries for _, summaries in held])
+        answers, shared = summaries | "Decide" >> WithNotes(partial(_decide, self._decide), _Ticketed)
         answered = (
-            [decided.answers, *(outputs.parcels for outputs in held)]
+            [answers, *(parcels for parcels, _ in held)]
             | "JoinAnswers" >> beam.Flatten()
             | "MatchAnswers" >> beam.GroupByKey()
-            | "Release" >> apply(_release, Answered, beam.pvalue.AsList(decided.shared))
+            | "Release" >> apply(_release, Answered, beam.pvalue.AsSingleton(shared))
         )
         remove_when_done(answered, folder)
         return answered
@@ -84,20 +78,20 @@ def _hold(prepare: Prepare, folder: str | None, element: Any) -> Iterator[Any]:
         ticket = uuid.uuid4().bytes
         (parcel,) = pack([(as_batch(chunk.table), replace(chunk, table=pa.table({})))], folder)
         yield ticket, (True, parcel)
-        yield beam.pvalue.TaggedOutput("summaries", (0, pickle.dumps((ticket, summary))))
+        yield note((ticket, summary))
 
 
-def _decide(decide: Decide, group: tuple[int, Iterable[bytes]]) -> Iterator[Any]:
-    tickets, summaries = zip(*map(pickle.loads, group[1]), strict=True)
+def _decide(decide: Decide, group: NoteGroup) -> Iterator[Any]:
+    tickets, summaries = zip(*facts_in(group), strict=True)
     shared, answers = decide(list(summaries))
-    yield beam.pvalue.TaggedOutput("shared", shared)
+    yield note(shared)
     for ticket, answer in zip(tickets, answers, strict=True):
         yield ticket, (False, pickle.dumps(answer))
 
 
-def _release(group: tuple[bytes, Iterable[tuple[bool, bytes]]], shared: list[Any]) -> Iterator[Answered]:
+def _release(group: tuple[bytes, Iterable[tuple[bool, bytes]]], shared: Note) -> Iterator[Answered]:
     entries = sorted(group[1], key=lambda entry: entry[0])
     if [is_parcel for is_parcel, _ in entries] != [False, True]:
-        raise TensorError("Rows were lost or doubled on their way between two stages. Run the job again.")
+        raise TensorError(LOST_OR_DOUBLED)
     batch, chunk = unpack(entries[1][1])
-    yield Answered(replace(chunk, table=pa.Table.from_batches([batch])), shared[0], pickle.loads(entries[0][1]))
+    yield Answered(replace(chunk, table=pa.Table.from_batches([batch])), read_note(shared), pickle.loads(entries[0][1]))
