@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 from hypothesis import strategies as st
 
+from beam_tensor.tables.schemas import is_encoded
+
 SCALARS = [
     (pa.null(), [None]),
     (pa.bool_(), [True, False]),
@@ -63,7 +65,8 @@ def _build(draw, kind, count, nulls, child):
         return pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(pa.int64(), [2, 3]), cells)
     if kind in ("dictionary", "runs"):
         values = child(3)
-        if pa.types.is_dictionary(values.type) or pa.types.is_run_end_encoded(values.type):
+        # pyarrow cannot read back an encoding of another encoding or of an extension type.
+        if is_encoded(values.type) or "extension" in str(values.type):
             values = pa.array(["a", None, "c"])
         if kind == "runs":
             ends = pa.array([1, count // 2 + 2, count + 3], pa.int32())

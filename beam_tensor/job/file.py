@@ -89,8 +89,7 @@ def _parse(path: str) -> tuple[Any, Node]:
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
     try:
-        if (root := yaml.compose(text)) is None:
-            return None, root
+        root = yaml.compose(text) or yaml.compose("null")  # an empty file has no node
         _count_values(root, 0, {})
         return yaml.constructor.construct_document(root), root
     except MarkedYAMLError as error:

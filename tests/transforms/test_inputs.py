@@ -31,7 +31,7 @@ PUBLIC = {
     "gsm8k_gpt2_tokens.parquet": ("input_ids", 0),
     "list_columns.parquet": ("utf8_list", ""),
     "nonnullable.impala.parquet": ("Int_Array", 0),
-    "null_list.parquet": ("emptylist", None),
+    "null_list.parquet": ("emptylist", 0),
     "old_list_structure.parquet": ("a", None),
     "otto_clicks.parquet": ("events", {"aid": 0, "ts": 0, "type": ""}),
     "repeated_no_annotation.parquet": (None, None),
@@ -53,7 +53,6 @@ def test_files_from_other_writers(tmp_path, name, format):
         for row in rows:
             row[column] = [zero if item is None else item for item in padded(row[column], 3, zero)]
     run_job(path, steps, tmp_path, format=format)
-    # An empty list of unknown items is padded with whatever zero its stand-in type has.
     assert [{key: row[key] for key in rows[0]} for row in read_rows(tmp_path)] == rows
 
 

@@ -49,7 +49,7 @@ def recorded_files(store: Store, entries: Sequence[Entry], whole_folders: bool) 
     for entry in entries:
         folder, name = posixpath.split(entry.path)
         folders[folder][name] = entry
-    kept = []
+    kept: list[Entry] = []
     for folder, files in folders.items():
         if any(map(SHARD_NAME.match, files)):
             _check_output(store, folder, files, whole_folders)

@@ -36,6 +36,8 @@ def reading(path: str) -> Iterator[None]:
         yield
     except TensorError as error:
         raise TensorError(f"Cannot read {path}. {error}") from error
+    except pa.ArrowNotImplementedError as error:
+        raise TensorError(f"Cannot read {path}: pyarrow lacks support ({error}). Leave that column out.") from error
     except (OSError, UnicodeDecodeError, pa.ArrowException) as error:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         mend = (
