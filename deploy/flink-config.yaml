@@ -9,5 +9,5 @@ taskmanager.memory.task.off-heap.size: 512m
 
 # Without checkpoints Flink never restarts a job, and its DataSet engine ignores Beam's options for that.
 restart-strategy.type: fixed-delay
-restart-strategy.fixed-delay.attempts: 3
+restart-strategy.fixed-delay.attempts: 5
 restart-strategy.fixed-delay.delay: 10s
