@@ -1,6 +1,7 @@
 """Shards as Parquet."""
 
 import base64
+from collections import Counter
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
@@ -12,9 +13,8 @@ import pyarrow.parquet as pq
 from beam_tensor.storage.outputs.splice import splice
 from beam_tensor.storage.outputs.tensor_pages import ZSTD_LEVEL, as_tensor
 from beam_tensor.tables.chunk import Indices
-from beam_tensor.tables.ragged import as_lists, whole
 from beam_tensor.tables.layouts import as_entries
-from beam_tensor.tables.ragged import as_ragged
+from beam_tensor.tables.ragged import as_lists, as_ragged, whole
 from beam_tensor.tables.schemas import holds_fixed_size_list, is_sequence
 from beam_tensor.tables.sizes import row_bytes
 
@@ -62,6 +62,9 @@ def _options(schema: pa.Schema) -> dict[str, Any]:
     empty = pa.BufferOutputStream()
     pq.ParquetWriter(empty, schema).close()
     leaves = list(pq.read_metadata(pa.BufferReader(empty.getvalue())).schema)
+    # Options go by dotted path, which a field `a` in a struct `s` shares with a column `s.a`.
+    paths = Counter(leaf.path for leaf in leaves)
+    leaves = [leaf for leaf in leaves if paths[leaf.path] == 1]
     return {
         "use_byte_stream_split": [leaf.path for leaf in leaves if leaf.physical_type in _NUMBERS],
         "use_dictionary": [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"],

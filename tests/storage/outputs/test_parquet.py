@@ -119,3 +119,8 @@ def test_planes_are_the_transpose_of_the_bytes(dtype, count):
     out = np.empty((words.itemsize, count), np.uint8)
     split_planes(words, out)
     assert out.tolist() == words.view(np.uint8).reshape(count, words.itemsize).T.tolist()
+
+
+def test_a_column_may_be_named_like_the_path_of_a_field():
+    table = pa.table({"s": [{"a": "text"}], "s.a": [1]})
+    assert pq.read_table(pa.BufferReader(written(table))).equals(table)
