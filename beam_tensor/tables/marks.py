@@ -1,8 +1,10 @@
 """Field metadata that says what a column is, for later steps and for readers of the output."""
 
 import base64
+from typing import Any
 
 import pyarrow as pa
+from numpy.typing import NDArray
 
 # "bfloat16" on a column whose uint16 values are bfloat16 bits, for which Arrow has no type.
 DTYPE = b"beam_tensor.dtype"
@@ -29,6 +31,12 @@ def mark_of(field: pa.Field, key: bytes) -> str | None:
 
 def is_bfloat16(field: pa.Field) -> bool:
     return mark_of(field, DTYPE) == "bfloat16"
+
+
+def as_bfloat16(bits: NDArray[Any]) -> NDArray[Any]:
+    import ml_dtypes  # takes up to a second, so only columns of this type pay for it
+
+    return bits.view(ml_dtypes.bfloat16)
 
 
 def boundaries_of(field: pa.Field) -> list[int]:

@@ -77,6 +77,9 @@ def put_column(table: pa.Table, options: ColumnOptions, make: Callable[[Layout],
         _, lengths = _like_levels(take_rows(like, layout.rows) if options.missing_only else like, options)
         made = _nest(made, layout.levels, lengths)
     field = layout.element.with_type(made.type)
+    if options.like is not None and (levels := marks.mark_of(table.field(options.like), marks.LEVELS)):
+        # Widths that vary by batch are equal within one, so that a reader can make an array of each.
+        field = field.with_metadata({**(field.metadata or {}), marks.LEVELS: levels})
     if not options.missing_only:
         return table.append_column(field, made), _items(pa.table([made], pa.schema([field])))
     old = table.select([options.column])

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from beam_tensor.errors import TensorError
 from beam_tensor.tables import marks
 from beam_tensor.tables.chunk import Indices
+from beam_tensor.tables.layouts import as_entries
 from beam_tensor.tables.ragged import as_ragged, offsets_of, whole
 from beam_tensor.tables.schemas import is_ragged, is_sequence
 from beam_tensor.tables.tally import ragged_levels
@@ -85,7 +85,7 @@ def _convert(column: Column, name: str, array: pa.Array) -> Iterator[tuple[str, 
         for field, child in zip(type, array.flatten(), strict=True):
             yield from _convert(column, f"{name}.{field.name}", child)
     elif pa.types.is_map(type):
-        yield from _convert(column, name, array.view(pa.list_(type.field(0))))
+        yield from _convert(column, name, as_entries(array))
     elif array.null_count and not pa.types.is_null(type):
         for leaf, values in _convert(column, name, array.drop_null()):
             yield leaf, _spread(values, array.is_valid().to_numpy(zero_copy_only=False))
@@ -101,7 +101,7 @@ def _convert(column: Column, name: str, array: pa.Array) -> Iterator[tuple[str, 
         yield name, np.fromiter(array.to_pylist(), object, len(array))
     else:
         values = array.to_numpy(zero_copy_only=False)
-        yield name, values.view(ml_dtypes.bfloat16) if column.bfloat16 else values
+        yield name, marks.as_bfloat16(values) if column.bfloat16 else values
 
 
 def _common_width(column: Column, lengths: Indices) -> int | None:

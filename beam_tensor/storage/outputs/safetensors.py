@@ -82,11 +82,7 @@ def _tensors(
         yield name, array.view(f"int{type.bit_width}").to_numpy().reshape(shape)
     elif pa.types.is_integer(type) or pa.types.is_floating(type) or pa.types.is_boolean(type):
         values = array.to_numpy(zero_copy_only=False).reshape(shape)
-        if marks.is_bfloat16(column):
-            import ml_dtypes  # slow to import, and every job imports this file
-
-            values = values.view(ml_dtypes.bfloat16)
-        yield name, values
+        yield name, marks.as_bfloat16(values) if marks.is_bfloat16(column) else values
     else:
         raise _refusal(column, "only numbers, bools and times", "Leave it out")
 

@@ -138,3 +138,9 @@ def test_packed_rows_keep_one_entry_for_each_segment(tmp_path):
     (batch,) = bt.open_dataset(tmp_path / "out")
     assert batch["segment_ids"].tolist() == [[1, 1, 2, 2]] * 2
     assert (batch["id"].dtype, sorted(plain(batch["id"]))) == (object, [[0, 1], [2, 3]])
+
+
+def test_a_column_made_like_one_padded_by_batch_is_dense_too(tmp_path):
+    source = write_input(tmp_path / "in", {"x": [[1], [2, 3], [4], [5]]})
+    run_job(source, [bt.Batch(2), bt.Pad("x"), bt.Fill("w", 1, like="x")], tmp_path / "out")
+    assert [batch["w"].shape for batch in bt.open_dataset(tmp_path / "out")] == [(2, 2), (2, 1)]
