@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 ENV := .venv/installed
+# pandas slows the start of every Beam process, and nothing may come to rely on it, so what needs it is kept apart.
+PEERS := .venv-peers/installed
 
 .PHONY: run sample test test-install test-runners lint bench
 
@@ -17,8 +19,8 @@ sample/%: | $(ENV)
 test: $(ENV)
 	$(BIN)/pytest -n 2
 
-test-install: $(ENV)
-	$(BIN)/pytest tests/install
+test-install: $(PEERS)
+	.venv-peers/bin/pytest tests/install
 
 test-runners:
 	tests/runners/run
@@ -29,10 +31,15 @@ lint: $(ENV)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(ENV)
-	$(BIN)/python benchmarks/run.py
+bench: $(ENV) $(PEERS)
+	.venv-peers/bin/python -m benchmarks.run
 
 $(ENV): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(PEERS): pyproject.toml
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --editable '.[dev,peers]'
 	touch $@

@@ -1,14 +1,11 @@
-"""The Beam YAML provider. Beam YAML needs pandas, which nothing else here may come to rely on, so it is kept apart."""
+"""The Beam YAML provider. Needs the `peers` extra."""
 
 import json
-import os
 import re
 import subprocess
 import sys
-from importlib import metadata
 
 import pytest
-from packaging.requirements import Requirement
 
 from pipelines import make_data
 from tests.support import ROOT, read_manifest, read_rows, shuffled
@@ -16,25 +13,13 @@ from tests.support import ROOT, read_manifest, read_rows, shuffled
 PROVIDER = ROOT / "beam_tensor" / "yaml_provider.yaml"
 
 
-@pytest.fixture(scope="module")
-def environment(tmp_path_factory):
-    """Environment variables under which Beam has its `yaml` extra. BEAM_YAML_PACKAGES names a folder that holds it."""
-    if not (folder := os.environ.get("BEAM_YAML_PACKAGES")):
-        folder = tmp_path_factory.mktemp("packages")
-        needs = map(Requirement, metadata.requires("apache-beam"))
-        extra = [f"{need.name}{need.specifier}" for need in needs if 'extra == "yaml"' in str(need.marker)]
-        pins = [f"{name}=={metadata.version(name)}" for name in ("numpy", "python-dateutil")]  # shared with pandas
-        subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", folder, *pins, *extra], check=True)
-    return {**os.environ, "PYTHONPATH": str(folder)}
-
-
 @pytest.fixture
-def run(environment, tmp_path):
+def run(tmp_path):
     def run(text):
         (tmp_path / "pipeline.yaml").write_text(text)
         (tmp_path / "beam_tensor.yaml").write_text(PROVIDER.read_text())
         command = ["-m", "apache_beam.yaml.main", "--yaml_pipeline_file=pipeline.yaml", "--runner=FnApiRunner"]
-        return subprocess.run([sys.executable, *command], cwd=tmp_path, env=environment, capture_output=True, text=True)
+        return subprocess.run([sys.executable, *command], cwd=tmp_path, capture_output=True, text=True)
 
     return run
 

@@ -1,6 +1,8 @@
 """pandas and Hugging Face `datasets`, as writers of input and readers of output. Needs the `peers` extra."""
 
+import datasets
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -9,9 +11,6 @@ from beam_tensor.errors import TensorError
 from beam_tensor.tables.schemas import plain_schema
 from tests.reading import plan, read
 from tests.support import SMALL_CHUNKS, padded, ragged_table, read_rows, run_job, shuffled, write_input
-
-datasets = pytest.importorskip("datasets")
-pd = pytest.importorskip("pandas")
 
 TABLE = ragged_table(60)
 
