@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from beam_tensor import ops as ops
     from beam_tensor import streams as streams
     from beam_tensor.errors import TensorError as TensorError
+    from beam_tensor.job.runners import make_pipeline as make_pipeline
     from beam_tensor.storage.loader.dataset import open_dataset as open_dataset
     from beam_tensor.tables.chunk import Chunk as Chunk
     from beam_tensor.transforms.adapters import ToArrays as ToArrays
@@ -65,6 +66,7 @@ _MODULES = {
     "Uniform": "transforms.random_values",
     "Unpad": "transforms.unpad",
     "WriteTensors": "transforms.write",
+    "make_pipeline": "job.runners",
     "open_dataset": "storage.loader.dataset",
 }
 

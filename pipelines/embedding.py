@@ -8,9 +8,6 @@ Any other option goes to Beam. The values are the same on every runner and with 
 
 import argparse
 
-import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions
-
 import beam_tensor as bt
 
 
@@ -25,7 +22,7 @@ def main(argv: list[str] | None = None) -> None:
     arguments, beam_options = parser.parse_known_args(argv)
 
     pretrained = arguments.pretrained is not None
-    with beam.Pipeline(options=PipelineOptions(["--runner=FnApiRunner", *beam_options])) as pipeline:
+    with bt.make_pipeline(beam_options) as pipeline:
         _ = (
             pipeline
             | (bt.ReadSequences(arguments.pretrained) if pretrained else bt.Rows(arguments.rows, column="id"))

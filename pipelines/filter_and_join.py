@@ -11,7 +11,6 @@ import argparse
 import apache_beam as beam
 import pyarrow as pa
 import pyarrow.compute as pc
-from apache_beam.options.pipeline_options import PipelineOptions
 
 import beam_tensor as bt
 
@@ -41,7 +40,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("folder", help="gets the outputs train/ and too_long/")
     arguments, beam_options = parser.parse_known_args(argv)
 
-    with beam.Pipeline(options=PipelineOptions(beam_options)) as p:
+    with bt.make_pipeline(beam_options) as p:
         weights = p | beam.io.ReadFromText(arguments.weights, skip_header_lines=1) | beam.Map(parse_weight)
         padded, too_long = (
             p

@@ -5,8 +5,17 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from pipelines import filter_and_join, make_data
-from tests.support import ROOT, padded, read_manifest, read_rows
+from pipelines import filter_and_join, main, make_data
+from tests.support import ROOT, padded, read_manifest, read_rows, shuffled
+
+
+def test_the_main_job(tmp_path, capsys):
+    make_data.write("tokens", tmp_path / "in", 100, files=2)
+    main.main([f"{tmp_path}/in", f"{tmp_path}/out", "--runner=FnApiRunner"])
+
+    rows = shuffled(pq.read_table(tmp_path / "in")["input_ids"].to_pylist(), 7)
+    assert [row["input_ids"] for row in read_rows(tmp_path / "out")] == [padded(row, 512) for row in rows]
+    assert capsys.readouterr().out == f"100 rows in 4 batches, digest {read_manifest(tmp_path / 'out')['digest']}\n"
 
 
 def test_filter_and_join(tmp_path):

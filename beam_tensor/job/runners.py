@@ -26,9 +26,10 @@ from beam_tensor.transforms.options import runs_locally
 _YEAR_SECONDS = 365 * 24 * 60 * 60
 
 
-def make_pipeline(flags: Sequence[str]) -> beam.Pipeline:
+def make_pipeline(flags: Sequence[str] = ()) -> beam.Pipeline:
     """Return an empty pipeline with the defaults that its runner needs, and the plugin staged if workers lack it.
 
+    `flags` are Beam's command-line options, among which `@FILE` stands for those in a file.
     Without `--runner`, use Beam's in-process engine on all cores: DirectRunner would first download Prism.
     """
     given = ["--runner=FnApiRunner", *expand_presets(flags)]

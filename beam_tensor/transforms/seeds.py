@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from beam_tensor.errors import TensorError
-from beam_tensor.streams import Stream, from_description
+from beam_tensor.streams import Stream
+from beam_tensor.streams.descriptions import from_description
 from beam_tensor.streams.permutation import Permutation, permutation_of
 from beam_tensor.streams.seeds import resolve_seed
 from beam_tensor.streams.stream_permutation import StreamPermutation

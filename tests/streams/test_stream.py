@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from beam_tensor import ops, streams
-from beam_tensor.streams import Paddle, PaddleMinstd, PaddleOp, TensorFlow, Torch, from_description
+from beam_tensor.streams import Paddle, PaddleMinstd, PaddleOp, TensorFlow, Torch
+from beam_tensor.streams.descriptions import from_description
 from tests.reference import models
 
 INT32, INT64 = (st.integers(-(2**bits), 2**bits - 1).filter(bool) for bits in (31, 63))
