@@ -1,0 +1,60 @@
+"""The main job beside its peers: whole processes, taken in turn, with every output checked."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from benchmarks.check import check_output
+from benchmarks.measure import BEAM_TENSOR, PYTHON, measure, summarise
+from benchmarks.workloads import Workload, clicks, frames, tokens, write_job
+
+OURS = "beam_tensor"
+PEERS = {
+    "Polars": "with_polars",
+    "DuckDB": "with_duckdb",
+    "datasets": "with_datasets",
+    "stock Beam": "with_beam",
+    "floor": "floor",
+}
+# Stock Beam holds every row in memory as Python objects, so it gets this share of the rows.
+STOCK_BEAM_SHARE = 10
+
+CONTESTS = [
+    (tokens(1_000_000), [OURS, *PEERS]),
+    (tokens(4_000_000), [OURS, "Polars", "floor"]),
+    (clicks(6_000_000), [OURS, *PEERS]),
+    (frames(14_000), [OURS, *PEERS]),
+]
+
+
+def compare(workload: Workload, tools: Sequence[str], scratch: Path, repeats: int) -> Iterator[dict[str, Any]]:
+    out = scratch / "out"
+    sized = {
+        tool: replace(workload, rows=workload.rows // STOCK_BEAM_SHARE) if tool == "stock Beam" else workload
+        for tool in tools
+    }
+    for format in ("parquet", "arrow"):
+        costs = {tool: [] for tool in tools}
+        for repeat in range(repeats):
+            for tool in tools:
+                costs[tool].append(measure(_command(tool, sized[tool], scratch, out, format), out))
+                if repeat == 0:
+                    check_output(sized[tool], sized[tool].input_in(scratch), out, shuffled=tool != "floor")
+        for tool in tools:
+            cost = summarise(costs[tool])._asdict()
+            yield {"workload": workload.name, "format": format, "tool": tool, "rows": sized[tool].rows, **cost}
+
+
+def _command(tool: str, workload: Workload, scratch: Path, out: Path, format: str) -> list[object]:
+    input = workload.input_in(scratch)
+    if tool == OURS:
+        return [
+            BEAM_TENSOR,
+            "run",
+            write_job(scratch, str(input), workload.steps(), out, format),
+            f"--tensor_spill_dir={scratch}",
+        ]
+    python = sys.executable if tool == "datasets" else PYTHON
+    return [python, "-m", f"benchmarks.peers.{PEERS[tool]}", input, out, format, workload.length, *workload.columns]

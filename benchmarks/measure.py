@@ -1,0 +1,68 @@
+"""Time and peak memory of a whole process."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+ROOT = Path(__file__).parent.parent
+# Contenders run without pandas, which would slow their start. Only datasets needs it.
+PYTHON = ROOT / ".venv" / "bin" / "python"
+BEAM_TENSOR = PYTHON.with_name("beam-tensor")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float
+
+
+def measure(command: Sequence[object], out: Path, **environment: str) -> Cost:
+    """Run a command that writes to `out`, with that folder gone and nothing left for the disk to catch up on."""
+    shutil.rmtree(out, ignore_errors=True)
+    os.sync()
+    inherited = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    environment = {**inherited, "HF_HUB_OFFLINE": "1", **environment}
+    started = time.perf_counter()
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, cwd=ROOT, env=environment)
+    peak, done = 0, threading.Event()
+
+    def watch() -> None:
+        nonlocal peak
+        while not done.wait(0.1):
+            with suppress(psutil.Error, OSError):
+                peak = max(peak, _high_water_mark(process.pid), _sum_over_children(psutil.Process(process.pid)))
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    status = process.wait()
+    seconds = time.perf_counter() - started
+    done.set()
+    watcher.join()
+    if status:
+        raise subprocess.CalledProcessError(status, process.args)
+    return Cost(seconds, peak / 1e9)
+
+
+def summarise(costs: Sequence[Cost]) -> Cost:
+    """Return the median time and the largest peak."""
+    return Cost(round(statistics.median(cost.seconds for cost in costs), 2), round(max(c.gigabytes for c in costs), 2))
+
+
+def _high_water_mark(pid: int) -> int:
+    """The kernel's own peak of resident memory. `ru_maxrss` would include ours, from before the exec."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("VmHWM"))
+
+
+def _sum_over_children(process: psutil.Process) -> int:
+    """For a contender with several processes, with the pages that they share counted once."""
+    children = process.children(recursive=True)
+    return sum(member.memory_full_info().pss for member in [process, *children]) if children else 0

@@ -1,0 +1,72 @@
+"""The tables and the chart that the manual shows, made from results.json."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from matplotlib import rcParams
+from matplotlib.figure import Figure
+
+from benchmarks.compare import CONTESTS, OURS, PEERS
+from benchmarks.measure import ROOT
+
+RESULTS = ROOT / "benchmarks" / "results.json"
+PAGE = ROOT / "docs" / "benchmarks.md"
+CHART = ROOT / "docs" / "benchmarks.svg"
+COLOURS = {OURS: "#d95f02", "Polars": "#4c72b0", "DuckDB": "#8da0cb", "datasets": "#b3b3b3"}
+
+# Each tool's result, by the name of a job.
+Jobs = dict[str, dict[str, dict[str, Any]]]
+
+
+def publish(results: dict[str, Any]) -> None:
+    jobs: Jobs = {}
+    for workload, _ in CONTESTS:
+        rows = f"{workload.rows // 10**6}M" if workload.rows >= 10**6 else f"{workload.rows:,}"
+        for result in results.get(workload.name, []):
+            jobs.setdefault(f"{rows} {workload.kind} to {result['format'].title()}", {})[result["tool"]] = result
+    cases = [[case["case"], f"{case['seconds']:.1f}", f"{case['gigabytes']:.2f}"] for case in results.get("scale", [])]
+    sections = {
+        "machine": results["machine"] + ".",
+        "seconds": _by_tool(jobs, "seconds", 1),
+        "gigabytes": _by_tool(jobs, "gigabytes", 2),
+        "scale": _table(["Job", "Seconds", "Peak GB"], cases),
+    }
+    page = PAGE.read_text()
+    for name, text in sections.items():
+        page = re.sub(rf"(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{text}\n\g<2>", page, count=1, flags=re.DOTALL)
+    PAGE.write_text(page)
+    _chart(jobs).savefig(CHART, metadata={"Date": None, "Creator": None})
+
+
+def _by_tool(jobs: Jobs, figure: str, digits: int) -> str:
+    tools = [OURS, *PEERS]
+    rows = [
+        [job, *(f"{found[tool][figure]:.{digits}f}" if tool in found else "" for tool in tools)]
+        for job, found in jobs.items()
+    ]
+    return _table(["", *(f"{tool}, 1/10 of the rows" if tool == "stock Beam" else tool for tool in tools)], rows)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    rule = ["---", *["---:"] * (len(header) - 1)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
+
+
+def _chart(jobs: Jobs) -> Figure:
+    rcParams.update({"svg.fonttype": "none", "svg.hashsalt": OURS, "font.size": 9})
+    figure = Figure(figsize=(9, 6), layout="constrained")
+    panels = figure.subplots(1, 2, sharey=True)
+    for axes, key, title in zip(panels, ("seconds", "gigabytes"), ("Seconds", "Peak memory, GB"), strict=True):
+        for offset, (tool, colour) in enumerate(COLOURS.items()):
+            values = {row + 0.21 * offset: found[tool][key] for row, found in enumerate(jobs.values()) if tool in found}
+            axes.bar_label(
+                axes.barh(list(values), list(values.values()), 0.2, color=colour, label=tool), fmt=" %.1f", fontsize=7
+            )
+        axes.set_title(f"{title} (less is better)", loc="left")
+        axes.margins(x=0.1, y=0.01)
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[0].set_yticks([row + 0.3 for row in range(len(jobs))], list(jobs))
+    panels[0].invert_yaxis()
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=len(COLOURS), frameon=False)
+    return figure

@@ -1,0 +1,47 @@
+"""Run the benchmarks, keep their figures in results.json, and write them into the manual."""
+
+import argparse
+import json
+import os
+import platform
+import re
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks.compare import CONTESTS, compare
+from benchmarks.publish import RESULTS, publish
+from benchmarks.scale import scale
+
+PARTS = [*(workload.name for workload, _ in CONTESTS), "scale"]
+
+
+def machine() -> str:
+    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1] or [platform.machine()]
+    names = ("apache-beam", "pyarrow", "numba", "numpy", "polars", "duckdb", "datasets")
+    libraries = ", ".join(f"{name} {version(name)}" for name in names)
+    return f"{len(os.sched_getaffinity(0))} {processor[0]} cores, Python {platform.python_version()}, {libraries}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="*", choices=PARTS, default=PARTS, help="the other parts keep their figures")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--scratch", type=Path, default=Path(".cache/bench"), help="needs about 40 GB")
+    arguments = parser.parse_args()
+    scratch = arguments.scratch.resolve()
+    scratch.mkdir(parents=True, exist_ok=True)
+
+    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+    runs = {workload.name: compare(workload, tools, scratch, arguments.repeats) for workload, tools in CONTESTS}
+    runs["scale"] = scale(scratch, arguments.repeats)
+    for part in arguments.only:
+        results.update({"machine": machine(), part: []})
+        for result in runs[part]:
+            print(*result.values(), sep="\t", flush=True)
+            results[part].append(result)
+        RESULTS.write_text(json.dumps(results, indent=1) + "\n")
+    publish(results)
+
+
+if __name__ == "__main__":
+    main()
