@@ -1,5 +1,6 @@
 """The manual's Python samples run. A page's samples share one namespace and one working folder with `sample/` in it."""
 
+import doctest
 import importlib.util
 import re
 
@@ -29,8 +30,20 @@ def test_the_samples_run(page, sample, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for needs, code in SAMPLE.findall(page.read_text()):
-        if not needs or importlib.util.find_spec(needs):
+        if code.startswith(">>>"):
+            session = doctest.DocTestParser().get_doctest(code, namespace, page.name, str(page), 0)
+            assert not doctest.DocTestRunner().run(session, clear_globs=False).failed
+            namespace = session.globs
+        elif not needs or importlib.util.find_spec(needs):
             exec(compile(code, page.name, "exec"), namespace)
+
+
+def test_the_readme_shows_what_its_pipeline_prints(sample, tmp_path, monkeypatch, capsys):
+    (tmp_path / "sample").symlink_to(sample)
+    monkeypatch.chdir(tmp_path)
+    code, printed = re.findall(r"```python\n(.*?)```\s*```\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[0]
+    exec(code, {})
+    assert capsys.readouterr().out == printed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
