@@ -39,7 +39,8 @@ def test_a_bad_row_is_named_without_a_stack_trace(plugin, corpus, tmp_path):
 
 def test_a_worker_with_another_version_says_so(plugin, job, tmp_path):
     other = Install(tmp_path / "other", WHEEL)
-    (other.packages / "beam_tensor" / "version.py").write_text('__version__ = "0.0.1"\n')
+    # Of another length, since bytecode passes for fresh if its source keeps its size and its time to the second.
+    (other.packages / "beam_tensor" / "version.py").write_text('__version__ = "0.0.1.dev0"\n')
     with WorkerPool(other) as pool:
         message = job.start(plugin, preset("prism"), PRISM_OPTION, *pool.options).fail()
 
