@@ -2,7 +2,6 @@
 
 import argparse
 import atexit
-import gc
 import importlib
 import logging
 import os
@@ -13,6 +12,7 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from beam_tensor.cli.failures import mistake_in, printable
+from beam_tensor.cli.startup import speed_up_imports
 from beam_tensor.version import __version__
 
 _INTERRUPTED = 130
@@ -20,17 +20,16 @@ _INTERRUPTED = 130
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    speed_up_imports()
     status = execute(sys.argv[1:])
     logging.disable(logging.WARNING)  # Beam warns at exit that it is stopping its job server
     if status:
         # Prism may have started later steps before it gave up, and their workers print tracebacks as they are cut off.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
-        # Worker threads of a failed job may be inside Arrow, which aborts if Python shuts down around it.
-        atexit._run_exitfuncs()
-        sys.stdout.flush()
-        os._exit(status)
-    gc.freeze()  # spares the exit a collection of everything that Beam imported
-    sys.exit(0)
+    # Taking Python down is slow, and Arrow aborts if that happens while a failed job's thread is inside it.
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    os._exit(status)
 
 
 def execute(argv: Sequence[str]) -> int:

@@ -39,7 +39,7 @@ def make_pipeline(flags: Sequence[str] = ()) -> beam.Pipeline:
         pipeline = beam.Pipeline(runner, PipelineOptions([*_defaults(runner, chosen), *given]))
     except (ValueError, ImportError) as error:
         raise TensorError(" ".join(str(error).split())) from error
-    if runs_locally(pipeline):
+    if flags and runs_locally(pipeline):
         _refuse_unknown(pipeline.options)
     if _uses_stock_image(runner, pipeline.options):
         _stage_plugin(pipeline)

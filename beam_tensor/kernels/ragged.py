@@ -25,7 +25,9 @@ def pad_rows(
 
     `out` is C-contiguous, and no length exceeds its width. With `left`, the padding comes first.
     """
-    _pad(_source(values), _indices(starts), _indices(lengths), _item_bytes(values), _source(blank), left, _bytes(out))
+    if out.size:  # Steps are tried on no rows before a job starts, which should not wait for Numba to load a kernel.
+        item = _item_bytes(values)
+        _pad(_source(values), _indices(starts), _indices(lengths), item, _source(blank), left, _bytes(out))
 
 
 def copy_runs(values: NDArray[Any], starts: Indices, lengths: Indices, out: NDArray[Any], places: Indices) -> None:
@@ -33,7 +35,8 @@ def copy_runs(values: NDArray[Any], starts: Indices, lengths: Indices, out: NDAr
 
     This gathers when the places are consecutive, and scatters when the starts are.
     """
-    _copy(_source(values), _indices(starts), _indices(lengths), _item_bytes(values), _bytes(out), _indices(places))
+    if out.size:
+        _copy(_source(values), _indices(starts), _indices(lengths), _item_bytes(values), _bytes(out), _indices(places))
 
 
 def _item_bytes(values: NDArray[Any]) -> int:
