@@ -33,13 +33,12 @@ def conform(table: pa.Table | pa.RecordBatch, schema: pa.Schema) -> pa.Table:
 
 
 def concatenate(tables: Sequence[pa.Table] | Sequence[pa.RecordBatch]) -> pa.Table:
-    """Join plain tables, whose schemas may differ, into one with contiguous columns."""
+    """Join plain tables, whose schemas may differ, without copying what already has the right type."""
     schema = tables[0].schema
     if any(table.schema != schema for table in tables):
         schema = unify_unordered(table.schema for table in tables)
         tables = [conform(table, schema) for table in tables]
-    joined = pa.concat_tables(tables) if isinstance(tables[0], pa.Table) else pa.Table.from_batches(tables)
-    return joined.combine_chunks()
+    return pa.concat_tables(tables) if isinstance(tables[0], pa.Table) else pa.Table.from_batches(tables)
 
 
 def _conform(array: pa.Array, type: pa.DataType) -> pa.Array:

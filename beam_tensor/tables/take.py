@@ -10,6 +10,9 @@ from beam_tensor.tables.chunk import Chunk, Indices
 from beam_tensor.tables.ragged import allocate, as_bytes, as_lists, as_ragged, from_bytes, item_bytes, offsets_of, whole
 from beam_tensor.tables.schemas import is_ragged
 
+# Joining smaller pieces first costs less than calling the kernel on each.
+_LEAST_PIECE_BYTES = 128 << 10
+
 
 def take_rows(table: pa.Table, rows: Indices) -> pa.Table:
     """Return the given rows of a plain table, in that order. The indices must be in range."""
@@ -19,6 +22,22 @@ def take_rows(table: pa.Table, rows: Indices) -> pa.Table:
 def take_chunk(chunk: Chunk, rows: Indices) -> Chunk:
     origins = None if chunk.origins is None else chunk.origins[rows]
     return replace(chunk, table=take_rows(chunk.table, rows), origins=origins)
+
+
+def reorder_rows(table: pa.Table, places: Indices) -> pa.Table:
+    """Move row i of a plain table to `places[i]`, which must be a permutation.
+
+    This spares a table in several pieces the copy that `take_rows` makes to join them.
+    """
+    rows = inverse(places)
+    columns = [_scatter(column, places, rows) or _take(whole(column), rows) for column in table.columns]
+    return pa.Table.from_arrays(columns, schema=table.schema)
+
+
+def inverse(permutation: Indices) -> Indices:
+    result = np.empty(len(permutation), np.int64)
+    result[permutation] = np.arange(len(permutation))
+    return result
 
 
 def take_runs(items: pa.Array, starts: Indices, lengths: Indices) -> pa.Array:
@@ -33,8 +52,28 @@ def take_runs(items: pa.Array, starts: Indices, lengths: Indices) -> pa.Array:
 
 def _take(array: pa.Array, rows: Indices) -> pa.Array:
     # Arrow's take visits every item of a list, where the kernel copies each row at once.
-    if not is_ragged(array.type) or array.null_count or item_bytes(array.type.value_type) is None:
+    if not _is_plain_ragged(array):
         return array.take(rows)
     items, lengths = as_ragged(array)
     taken = lengths[rows]
     return as_lists(take_runs(items, offsets_of(lengths)[rows], taken), taken, array.type)
+
+
+def _scatter(column: pa.ChunkedArray, places: Indices, rows: Indices) -> pa.Array | None:
+    """Reorder a column piece by piece, if its pieces are large and their items are plain bytes."""
+    if not _is_plain_ragged(column) or column.get_total_buffer_size() <= _LEAST_PIECE_BYTES * column.num_chunks:
+        return None
+    pieces = [(as_bytes(items), lengths) for items, lengths in map(as_ragged, column.chunks)]
+    moved = np.concatenate([lengths for _, lengths in pieces])[rows]
+    offsets, first = offsets_of(moved), 0
+    out = allocate((int(offsets[-1]), item_bytes(column.type.value_type) or 0))
+    for data, lengths in pieces:
+        if data is None:
+            return None
+        copy_runs(data, offsets_of(lengths)[:-1], lengths, out, offsets[places[first : first + len(lengths)]])
+        first += len(lengths)
+    return as_lists(from_bytes(out, column.type.value_type), moved, column.type)
+
+
+def _is_plain_ragged(column: pa.Array | pa.ChunkedArray) -> bool:
+    return is_ragged(column.type) and not column.null_count and item_bytes(column.type.value_type) is not None

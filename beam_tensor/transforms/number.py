@@ -149,7 +149,8 @@ def _send(by: Sequence[str], answered: Answered) -> Iterator[Load]:
 
 
 def _sort(by: Sequence[str], delivery: Delivery) -> Iterator[Chunk]:
-    table = take_rows(delivery.table, sorted_order(sort_keys(delivery.table, by)))
+    table = delivery.table.combine_chunks()
+    table = take_rows(table, sorted_order(sort_keys(table, by)))
     yield Chunk(table, delivery.receiver, delivery.brief, tally=delivery.tally)
 
 

@@ -51,7 +51,7 @@ def _order(cut: Cut, group: tuple[int, Iterable[Chunk]]) -> Iterator[Chunk]:
     chunks = sorted(group[1], key=lambda chunk: chunk.start)
     if not chunks:
         return
-    table = concatenate([chunk.table for chunk in chunks])
+    table = concatenate([chunk.table for chunk in chunks]).combine_chunks()
     if not chunks[0].numbering.id:
         table = take_rows(table, sorted_order(sort_keys(table, ())))
     tally = sum((chunk.tally for chunk in chunks), Counter[tuple[str, str]]())

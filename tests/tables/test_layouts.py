@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from beam_tensor.errors import RowError, TensorError
-from beam_tensor.tables import limits, sizes
+from beam_tensor.tables import limits, sizes, take
 from beam_tensor.tables.chunk import Chunk
 from beam_tensor.tables.conform import concatenate, plain_table
 from beam_tensor.tables.schemas import holds_encoding
 from beam_tensor.tables.sizes import row_bytes
-from beam_tensor.tables.take import take_rows
+from beam_tensor.tables.take import reorder_rows, take_rows
 from tests.layouts import arrays
 
 
@@ -34,6 +34,21 @@ def test_values_and_sizes_survive_being_made_plain_cut_sent_and_reordered(array,
     taken.validate(full=True)
     assert taken["x"].to_pylist() == [values[row] for row in order]
     assert row_bytes(taken).tolist() == row_bytes(plain)[order].tolist() == row_bytes(table)[order].tolist()
+
+
+@given(
+    st.lists(st.lists(st.lists(st.integers(0, 99) | st.none(), max_size=4), max_size=4), min_size=1, max_size=4),
+    st.sampled_from([pa.list_, pa.large_list]),
+    st.sampled_from([0, 1 << 30]),
+    st.randoms(),
+)
+def test_each_row_goes_to_its_place_whether_pieces_are_joined_or_scattered(pieces, kind, least_bytes, random):
+    column = pa.chunked_array([pa.array([[7], *piece], kind(pa.int16())).slice(1) for piece in pieces])
+    places = random.sample(range(len(column)), len(column))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(take, "_LEAST_PIECE_BYTES", least_bytes)
+        moved = reorder_rows(pa.table({"x": column}), np.array(places, np.int64))["x"].to_pylist()
+    assert [moved[place] for place in places] == column.to_pylist()
 
 
 def test_sizes_are_those_of_the_decoded_values():

@@ -21,7 +21,7 @@ from beam_tensor.tables.chunk import Chunk, Indices, Tally
 from beam_tensor.tables.conform import concatenate
 from beam_tensor.tables.coverage import LOST_OR_DOUBLED, MIXED_NUMBERINGS
 from beam_tensor.tables.ragged import whole
-from beam_tensor.tables.take import take_rows
+from beam_tensor.tables.take import inverse, reorder_rows
 from beam_tensor.transforms.apply import apply
 from beam_tensor.transforms.exchange.notes import NoteGroup, WithNotes, facts_in, gather_notes, note
 from beam_tensor.transforms.exchange.parcels import as_batch, pack, unpack
@@ -159,7 +159,8 @@ def _sort_into_groups(table: pa.Table, groups: Indices) -> tuple[pa.RecordBatch,
     counts = np.bincount(groups - least)
     if np.any(groups[1:] < groups[:-1]):
         # NumPy sorts 16-bit keys by radix, in linear time.
-        table = take_rows(table, np.argsort((groups - least).astype(np.min_scalar_type(len(counts))), kind="stable"))
+        order = np.argsort((groups - least).astype(np.min_scalar_type(len(counts))), kind="stable")
+        table = reorder_rows(table, inverse(order))
     present = np.flatnonzero(counts)
     spans = zip((counts.cumsum() - counts)[present].tolist(), counts[present].tolist(), strict=True)
     return as_batch(table), dict(zip((present + least).tolist(), spans, strict=True))

@@ -1,7 +1,7 @@
 """Moving rows to new positions. The receiver checks that each of its places was filled exactly once."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from beam_tensor.tables.chunk import Chunk, Indices, Numbering
 from beam_tensor.tables.coverage import rows_doubled, rows_missing
 from beam_tensor.tables.cutting import Cut
 from beam_tensor.tables.ragged import whole
-from beam_tensor.tables.take import take_chunk
+from beam_tensor.tables.take import inverse, reorder_rows
 from beam_tensor.transforms.apply import locating
 from beam_tensor.transforms.exchange.deliver import Deliver, Delivery, Load
 
@@ -98,9 +98,7 @@ def _receive(clash: Callable[[int, int | None], TensorError], delivery: Delivery
             raise clash(target.start + int(doubled[0]), int(rows[origins[rows].argmax()]))
         if len(places) != target.rows or not filled.all():
             raise clash(target.start + int(filled.argmin()), None)
-    order = np.empty(target.rows, np.int64)
-    order[places] = np.arange(target.rows)
-    return iter([take_chunk(chunk, order)])
+    return iter([replace(chunk, table=reorder_rows(chunk.table, places), origins=origins[inverse(places)])])
 
 
 def _transit_error(position: int, row: int | None) -> TensorError:
