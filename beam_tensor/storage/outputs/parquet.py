@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beam_tensor.storage.outputs.splice import splice
-from beam_tensor.storage.outputs.tensor_pages import ZSTD_LEVEL, as_tensor
+from beam_tensor.storage.outputs.tensor_pages import as_tensor
 from beam_tensor.tables.chunk import Indices
 from beam_tensor.tables.layouts import as_entries
 from beam_tensor.tables.ragged import as_lists, as_ragged, whole
@@ -67,9 +67,9 @@ def _options(schema: pa.Schema) -> dict[str, Any]:
     leaves = [leaf for leaf in leaves if paths[leaf.path] == 1]
     return {
         "use_byte_stream_split": [leaf.path for leaf in leaves if leaf.physical_type in _NUMBERS],
-        "use_dictionary": [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"],
+        "use_dictionary": False,  # in row groups this small, Zstandard finds the repeats as well
         "compression": "zstd",
-        "compression_level": ZSTD_LEVEL,
+        "compression_level": 1,
         "write_statistics": False,
         "write_batch_size": 1 << 16,
     }

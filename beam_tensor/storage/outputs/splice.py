@@ -17,11 +17,11 @@ _MAGIC = b"PAR1"
 _ROW_GROUPS = 4
 _COLUMNS, _GROUP_BYTES, _ROWS, _GROUP_OFFSET, _GROUP_STORED_BYTES = 1, 2, 3, 5, 6
 _METADATA = 3
-_TYPE, _ENCODINGS, _PATH, _CODEC, _VALUES, _BYTES, _STORED_BYTES, _DATA_OFFSET, _DICTIONARY_OFFSET = *range(1, 8), 9, 11
+_TYPE, _ENCODINGS, _PATH, _CODEC, _VALUES, _BYTES, _STORED_BYTES, _DATA_OFFSET = *range(1, 8), 9
 
 
 def splice(skeleton: pa.Buffer, tensors: Mapping[str, Tensor], sink: pa.NativeFile) -> None:
-    """Write `skeleton` to `sink` with the tensors' values in place of its empty lists."""
+    """Write `skeleton`, which has no dictionary pages, with the tensors' values in place of its empty lists."""
     footer_size = int.from_bytes(skeleton[-8:-4], "little")
     footer = thrift.decode(skeleton[-8 - footer_size : -8].to_pybytes())
     offset, row = sink.write(_MAGIC), 0
@@ -44,10 +44,8 @@ def splice(skeleton: pa.Buffer, tensors: Mapping[str, Tensor], sink: pa.NativeFi
 
 
 def _copy_chunk(column: Struct, skeleton: pa.Buffer, offset: int, sink: pa.NativeFile) -> None:
-    starts = {id: column[id][1] for id in (_DICTIONARY_OFFSET, _DATA_OFFSET) if id in column}
-    first = min(starts.values())
-    sink.write(skeleton.slice(first, column[_STORED_BYTES][1]))
-    column.update({id: (I64, start - first + offset) for id, start in starts.items()})
+    sink.write(skeleton.slice(column[_DATA_OFFSET][1], column[_STORED_BYTES][1]))
+    column[_DATA_OFFSET] = I64, offset
 
 
 def _write_tensor(column: Struct, tensor: Tensor, begin: int, end: int, offset: int, sink: pa.NativeFile) -> None:

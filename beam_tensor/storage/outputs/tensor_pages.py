@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import zstandard
 from numpy.typing import NDArray
 
 from beam_tensor.storage.outputs import thrift
@@ -17,14 +18,13 @@ from beam_tensor.storage.outputs.thrift import I32, STRUCT
 from beam_tensor.tables.ragged import as_bytes
 
 RLE, BYTE_STREAM_SPLIT = 3, 9
-ZSTD_LEVEL = 1
 _DATA_PAGE = 0
 _PAGE_BYTES = 1 << 20
 
 
 class Page(NamedTuple):
     header: bytes
-    body: pa.Buffer
+    body: bytes
     uncompressed_bytes: int
 
 
@@ -33,6 +33,7 @@ class Tensor:
     values: NDArray[Any]  # one row of the column in each row
     repetitions: bytes  # the encoded repetition levels of one row
     definition: int  # the level of an item that is not null
+    compressor: zstandard.ZstdCompressor
 
     def pages(self, begin: int, end: int) -> Iterator[Page]:
         step = max(1, _PAGE_BYTES // self.values[0].nbytes)
@@ -51,9 +52,9 @@ class Tensor:
         page = np.empty(len(levels) + words.nbytes, np.uint8)
         page[: len(levels)] = np.frombuffer(levels, np.uint8)
         split_planes(words, page[len(levels) :].reshape(words.itemsize, -1))
-        body = pa.Codec("zstd", ZSTD_LEVEL).compress(page)
+        body = self.compressor.compress(page.data)
         data_page = {1: (I32, rows.size), 2: (I32, BYTE_STREAM_SPLIT), 3: (I32, RLE), 4: (I32, RLE)}
-        header = {1: (I32, _DATA_PAGE), 2: (I32, page.size), 3: (I32, body.size), 5: (STRUCT, data_page)}
+        header = {1: (I32, _DATA_PAGE), 2: (I32, page.size), 3: (I32, len(body)), 5: (STRUCT, data_page)}
         return Page(thrift.encode(header), body, page.size)
 
 
@@ -68,7 +69,17 @@ def as_tensor(field: pa.Field, array: pa.Array) -> Tensor | None:
     if not (shape and plain) or (data := as_bytes(array)) is None:
         return None
     dtype = f"{'i' if pa.types.is_signed_integer(type) else 'u'}{type.byte_width}"
-    return Tensor(data.view(dtype), _run(0, 1) + _repetitions_after_first(shape, 1), definition)
+    return Tensor(data.view(dtype), _run(0, 1) + _repetitions_after_first(shape, 1), definition, _compressor(type))
+
+
+def _compressor(type: pa.DataType) -> zstandard.ZstdCompressor:
+    """Byte planes shrink mostly by entropy coding, so search for repeats less than the lowest level does.
+
+    Tokens repeat, in shared prompts say. Floats hardly do, and the smallest table still finds their runs of padding.
+    """
+    table_bits = zstandard.HASHLOG_MIN if pa.types.is_floating(type) else 11
+    search = zstandard.ZstdCompressionParameters.from_level(1, hash_log=table_bits, min_match=7)
+    return zstandard.ZstdCompressor(compression_params=search)
 
 
 def _repetitions_after_first(shape: list[int], depth: int) -> bytes:

@@ -91,7 +91,7 @@ def test_the_footer_describes_the_new_pages_and_no_row_group_cuts_a_batch():
     assert [group.num_rows for group in groups] == [270, 240, 270, 220]
     for group in groups:
         name, tensor = group.column(0), group.column(1)
-        assert name.dictionary_page_offset == end
+        assert name.data_page_offset == end
         assert tensor.data_page_offset == end + name.total_compressed_size
         assert tensor.num_values == group.num_rows * 1024
         assert group.total_byte_size == name.total_uncompressed_size + tensor.total_uncompressed_size
