@@ -32,7 +32,8 @@ lint: $(ENV)
 	$(BIN)/lint-imports
 
 bench: $(ENV) $(PEERS)
-	.venv-peers/bin/python -m benchmarks.run
+	.venv-peers/bin/pip install --quiet --editable '.[peers,bench]'
+	.venv-peers/bin/python -m benchmarks.run $(BENCH)
 
 $(ENV): pyproject.toml
 	$(PYTHON) -m venv .venv

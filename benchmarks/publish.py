@@ -31,6 +31,8 @@ def publish(results: dict[str, Any]) -> None:
         "seconds": _by_tool(jobs, "seconds", 1),
         "gigabytes": _by_tool(jobs, "gigabytes", 2),
         "scale": _table(["Job", "Seconds", "Peak GB"], cases),
+        "kernels": "\n".join(results.get("kernels", [])),
+        "loader": "\n".join(results.get("loader", [])),
     }
     page = PAGE.read_text()
     for name, text in sections.items():

@@ -5,14 +5,18 @@ import json
 import os
 import platform
 import re
+import subprocess
+import sys
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks.compare import CONTESTS, compare
 from benchmarks.publish import RESULTS, publish
 from benchmarks.scale import scale
+from benchmarks.workloads import tokens
 
-PARTS = [*(workload.name for workload, _ in CONTESTS), "scale"]
+PARTS = [*(workload.name for workload, _ in CONTESTS), "scale", "kernels", "loader"]
 
 
 def machine() -> str:
@@ -20,6 +24,12 @@ def machine() -> str:
     names = ("apache-beam", "pyarrow", "numba", "numpy", "polars", "duckdb", "datasets")
     libraries = ", ".join(f"{name} {version(name)}" for name in names)
     return f"{len(os.sched_getaffinity(0))} {processor[0]} cores, Python {platform.python_version()}, {libraries}"
+
+
+def printed_by(script: str, *arguments: object) -> Iterator[str]:
+    """Run a benchmark that prints its own tables, in a fresh process."""
+    command = [sys.executable, "-m", f"benchmarks.{script}", *map(str, arguments)]
+    yield from subprocess.check_output(command, text=True, env=os.environ | {"HF_HUB_OFFLINE": "1"}).splitlines()
 
 
 def main() -> None:
@@ -34,10 +44,12 @@ def main() -> None:
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     runs = {workload.name: compare(workload, tools, scratch, arguments.repeats) for workload, tools in CONTESTS}
     runs["scale"] = scale(scratch, arguments.repeats)
+    runs["kernels"] = printed_by("kernels")
+    runs["loader"] = printed_by("loader", tokens(250_000).input_in(scratch), "--scratch", scratch)
     for part in arguments.only:
         results.update({"machine": machine(), part: []})
         for result in runs[part]:
-            print(*result.values(), sep="\t", flush=True)
+            print(result, flush=True)
             results[part].append(result)
         RESULTS.write_text(json.dumps(results, indent=1) + "\n")
     publish(results)
