@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.check import check_output
-from benchmarks.measure import BEAM_TENSOR, PYTHON, measure, summarise
-from benchmarks.workloads import Workload, clicks, frames, tokens, write_job
+from benchmarks.measure import PYTHON, measure, summarise
+from benchmarks.workloads import Workload, clicks, frames, job_command, tokens
 
 OURS = "beam_tensor"
 PEERS = {
@@ -39,22 +39,26 @@ def compare(workload: Workload, tools: Sequence[str], scratch: Path, repeats: in
         costs = {tool: [] for tool in tools}
         for repeat in range(repeats):
             for tool in tools:
-                costs[tool].append(measure(_command(tool, sized[tool], scratch, out, format), out))
+                input = sized[tool].input_in(scratch)
+                costs[tool].append(measure(_command(tool, sized[tool], scratch, out, format), input, out))
                 if repeat == 0:
-                    check_output(sized[tool], sized[tool].input_in(scratch), out, shuffled=tool != "floor")
+                    check_output(sized[tool], input, out, shuffled=tool != "floor")
         for tool in tools:
             cost = summarise(costs[tool])._asdict()
-            yield {"workload": workload.name, "format": format, "tool": tool, "rows": sized[tool].rows, **cost}
+            runs = [round(run.seconds, 1) for run in costs[tool]]
+            yield {
+                "workload": workload.name,
+                "format": format,
+                "tool": tool,
+                "rows": sized[tool].rows,
+                **cost,
+                "runs": runs,
+            }
 
 
 def _command(tool: str, workload: Workload, scratch: Path, out: Path, format: str) -> list[object]:
     input = workload.input_in(scratch)
     if tool == OURS:
-        return [
-            BEAM_TENSOR,
-            "run",
-            write_job(scratch, str(input), workload.steps(), out, format),
-            f"--tensor_spill_dir={scratch}",
-        ]
+        return job_command(scratch, str(input), workload.steps(), out, format)
     python = sys.executable if tool == "datasets" else PYTHON
     return [python, "-m", f"benchmarks.peers.{PEERS[tool]}", input, out, format, workload.length, *workload.columns]

@@ -16,18 +16,20 @@ import psutil
 ROOT = Path(__file__).parent.parent
 # Contenders run without pandas, which would slow their start. Only datasets needs it.
 PYTHON = ROOT / ".venv" / "bin" / "python"
-BEAM_TENSOR = PYTHON.with_name("beam-tensor")
 
 
 class Cost(NamedTuple):
     seconds: float
     gigabytes: float
+    output_gigabytes: float
 
 
-def measure(command: Sequence[object], out: Path, **environment: str) -> Cost:
-    """Run a command that writes to `out`, with that folder gone and nothing left for the disk to catch up on."""
+def measure(command: Sequence[object], input: Path | None, out: Path, **environment: str) -> Cost:
+    """Run a command with its input in the page cache, `out` gone, and nothing left for the disk to catch up on."""
     shutil.rmtree(out, ignore_errors=True)
     os.sync()
+    if input:
+        subprocess.run(["cat", *input.iterdir()], stdout=subprocess.DEVNULL, check=True)
     inherited = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     environment = {**inherited, "HF_HUB_OFFLINE": "1", **environment}
     started = time.perf_counter()
@@ -48,12 +50,13 @@ def measure(command: Sequence[object], out: Path, **environment: str) -> Cost:
     watcher.join()
     if status:
         raise subprocess.CalledProcessError(status, process.args)
-    return Cost(seconds, peak / 1e9)
+    return Cost(seconds, peak / 1e9, sum(file.stat().st_size for file in out.iterdir()) / 1e9)
 
 
 def summarise(costs: Sequence[Cost]) -> Cost:
-    """Return the median time and the largest peak."""
-    return Cost(round(statistics.median(cost.seconds for cost in costs), 2), round(max(c.gigabytes for c in costs), 2))
+    """Return the median time and the largest sizes."""
+    seconds, peaks, outputs = zip(*costs, strict=True)
+    return Cost(round(statistics.median(seconds), 2), round(max(peaks), 2), round(max(outputs), 2))
 
 
 def _high_water_mark(pid: int) -> int:

@@ -30,6 +30,7 @@ def publish(results: dict[str, Any]) -> None:
         "machine": results["machine"] + ".",
         "seconds": _by_tool(jobs, "seconds", 1),
         "gigabytes": _by_tool(jobs, "gigabytes", 2),
+        "output": _by_tool({job: found for job, found in jobs.items() if "Parquet" in job}, "output_gigabytes", 2),
         "scale": _table(["Job", "Seconds", "Peak GB"], cases),
         "kernels": "\n".join(results.get("kernels", [])),
         "loader": "\n".join(results.get("loader", [])),

@@ -36,7 +36,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="*", choices=PARTS, default=PARTS, help="the other parts keep their figures")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--scratch", type=Path, default=Path(".cache/bench"), help="needs about 40 GB")
+    parser.add_argument("--scratch", type=Path, default=Path(".cache/bench"), help="needs about 50 GB")
     arguments = parser.parse_args()
     scratch = arguments.scratch.resolve()
     scratch.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
 """beam_tensor alone, on large and awkward input: does memory stay flat, and time in proportion?"""
 
+import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.measure import BEAM_TENSOR, measure, summarise
-from benchmarks.workloads import BATCH, SEED, tokens, write_job
+from benchmarks.measure import measure, summarise
+from benchmarks.workloads import BATCH, SEED, job_command, tokens
 
 
 def scale(scratch: Path, repeats: int) -> Iterator[dict[str, Any]]:
@@ -31,20 +32,16 @@ def scale(scratch: Path, repeats: int) -> Iterator[dict[str, Any]]:
         "20M x 128 `uniform` table, to Arrow": ({"rows": 20_000_000}, [table], "arrow"),
     }
     out, costs = scratch / "out", {case: [] for case in cases}
-    for repeat in range(repeats):
+    for _ in range(repeats):
         for case, (input, steps, format) in cases.items():
-            if input == many and repeat:  # long enough for noise to even out
-                continue
-            command = [
-                BEAM_TENSOR,
-                "run",
-                write_job(scratch, input, steps, out, format),
-                f"--tensor_spill_dir={scratch}",
-            ]
+            command, files = job_command(scratch, input, steps, out, format), isinstance(input, str)
             with tempfile.TemporaryDirectory() as empty:
-                costs[case].append(measure(command, out, **({"NUMBA_CACHE_DIR": empty} if "cold" in case else {})))
+                environment = {"NUMBA_CACHE_DIR": empty} if "cold" in case else {}
+                costs[case].append(measure(command, Path(input) if files else None, out, **environment))
+            if not costs[case][1:]:
+                subprocess.run([command[0], "verify", out], stdout=subprocess.DEVNULL, check=True)
     for case in cases:
-        yield {"case": case, **summarise(costs[case])._asdict()}
+        yield {"case": case, **summarise(costs[case])._asdict(), "runs": [round(run.seconds, 1) for run in costs[case]]}
 
 
 def _derive(source: Path, write: Callable[[pa.Table, Path], None]) -> str:

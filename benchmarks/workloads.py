@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from benchmarks.measure import PYTHON
 from pipelines import make_data
 
 BATCH = 32
@@ -52,7 +53,8 @@ def frames(rows: int) -> Workload:
     return Workload("frames", rows, ("features",), 400)
 
 
-def write_job(scratch: Path, input: Any, steps: list[dict[str, Any]], out: Path, format: str) -> Path:
+def job_command(scratch: Path, input: Any, steps: list[dict[str, Any]], out: Path, format: str) -> list[object]:
+    """Write a job file, and return the command that runs it."""
     job = scratch / "job.yaml"
     job.write_text(json.dumps({"input": input, "steps": steps, "output": {"path": str(out), "format": format}}))
-    return job
+    return [PYTHON.with_name("beam-tensor"), "run", job, f"--tensor_spill_dir={scratch}"]

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 SEED = 7
-# The fastest that pyarrow writes these tensors, and what beam_tensor uses.
+# The fastest that pyarrow writes these tensors with Zstandard.
 PARQUET_OPTIONS = {
     "compression": "zstd",
     "compression_level": 1,
