@@ -21,7 +21,6 @@ class Stream(abc.ABC):
 
     #: What job files and manifests call this stream.
     name: ClassVar[str]
-    serves_uniform: ClassVar[bool] = True
     serves_permutations: ClassVar[bool] = True
     #: The longest permutation for which the framework's method is the one here.
     max_permutation: ClassVar[int] = 2**31 - 1
