@@ -27,6 +27,19 @@ def local_output(tmp_path_factory, plugin, corpus):
     return job.output
 
 
+@pytest.fixture(scope="session")
+def local_dropping_output(tmp_path_factory, plugin, corpus):
+    job = MainJob(tmp_path_factory.mktemp("local-dropping"), corpus, overflow="drop")
+    job.start(plugin).succeed()
+    assert 0 < manifest(job.output)["rows"] < ROWS
+    return job.output
+
+
+@pytest.fixture
+def dropping_job(tmp_path, corpus):
+    return MainJob(tmp_path, corpus, overflow="drop")
+
+
 @pytest.fixture
 def job(tmp_path, corpus):
     return MainJob(tmp_path, corpus)

@@ -58,6 +58,13 @@ def test_losing_a_task_manager_while_shards_are_written_changes_nothing(cluster,
     assert_same_output(job.output, local_output)
 
 
+def test_a_job_that_renumbers_writes_the_local_output(cluster, plugin, dropping_job, local_dropping_output):
+    with SharedWorkerPool(plugin) as pool:
+        start(dropping_job, plugin, cluster, pool).succeed()
+
+    assert_same_output(dropping_job.output, local_dropping_output)
+
+
 def test_a_bad_row_is_named_without_a_stack_trace(cluster, plugin, corpus, tmp_path):
     job = MainJob(tmp_path, corpus, overflow="error")
     with SharedWorkerPool(plugin) as pool:

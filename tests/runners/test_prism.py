@@ -15,6 +15,12 @@ def test_prism_writes_the_local_output(plugin, job, local_output, exchange):
     assert_same_output(job.output, local_output)
 
 
+def test_a_job_that_renumbers_writes_the_local_output(plugin, dropping_job, local_dropping_output):
+    dropping_job.start(plugin, preset("prism"), PRISM_OPTION).succeed()
+
+    assert_same_output(dropping_job.output, local_dropping_output)
+
+
 def test_direct_runner_becomes_prism_and_writes_the_local_output(plugin, job, local_output, tmp_path):
     # DirectRunner falls back to another engine in silence, so look for the server while the job is held.
     gate = Gate(tmp_path / "gate", STAGED_SHARD)
