@@ -1,5 +1,8 @@
 """pandas and Hugging Face `datasets`, as writers of input and readers of output. Needs the `peers` extra."""
 
+import subprocess
+import sys
+
 import datasets
 import numpy as np
 import pandas as pd
@@ -80,3 +83,13 @@ def test_they_read_the_output(tmp_path, format):
     assert data.with_format("numpy")[:]["x"].tolist() == expected
     if format == "parquet":
         assert np.stack(pd.read_parquet(tmp_path / "out")["x"]).tolist() == expected
+
+
+def test_the_command_reads_what_pandas_wrote_without_loading_it(tmp_path):
+    pd.DataFrame({"x": [[1], [2, 3]]}).to_parquet(tmp_path / "in.parquet")
+    (tmp_path / "job.yaml").write_text("{input: in.parquet, steps: [pad: {columns: x, length: 2}], output: out}")
+    command = [sys.executable, "-X", "importtime", "-m", "beam_tensor.cli", "run", "job.yaml"]
+    imports = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
+
+    assert [name for name in ("numba.core", "pandas.core", "scipy.linalg") if name in imports] == ["numba.core"]
+    assert [row["x"] for row in read_rows(tmp_path / "out")] == [[1, 0], [2, 3]]
