@@ -8,14 +8,14 @@ import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from beam_tensor.cli.failures import mistake_in, printable
 from beam_tensor.cli.startup import speed_up_imports
 from beam_tensor.version import __version__
 
-_INTERRUPTED = 130
+_INTERRUPTED, _READER_LEFT = 128 + signal.SIGINT, 128 + signal.SIGPIPE
 
 
 def main() -> NoReturn:
@@ -28,7 +28,8 @@ def main() -> NoReturn:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
     # Taking Python down is slow, and Arrow aborts if that happens while a failed job's thread is inside it.
     atexit._run_exitfuncs()
-    sys.stdout.flush()
+    with suppress(BrokenPipeError):
+        sys.stdout.flush()
     os._exit(status)
 
 
@@ -45,6 +46,8 @@ def execute(argv: Sequence[str]) -> int:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return _INTERRUPTED
+    except BrokenPipeError:  # as after `| head`
+        return _READER_LEFT
     except Exception as error:
         if (mistake := mistake_in(error)) is None:
             raise

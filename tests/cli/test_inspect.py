@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from collections import Counter
@@ -121,3 +122,12 @@ def test_the_packed_estimate_is_close_on_many_rows():
     rows = np.random.default_rng(1).lognormal(5, 0.8, 400_000).astype(int)
     estimate = Lengths(Counter(rows.tolist())).cost(512, 4).packed_rows
     assert estimate == pytest.approx(best_fit_rows(rows, 512), rel=0.002)
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_reader_that_leaves_early_causes_no_traceback(tmp_path, flags):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "beam_tensor.cli", "inspect", write_input(tmp_path, ragged_table(9)), *flags]
+    with open(writer) as pipe:
+        assert subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE).stderr == b""
