@@ -36,6 +36,11 @@ def sequence_pad(
     offsets = _checked_offsets(offsets, len(x))
     lengths = np.diff(offsets)
     width = _width(lengths, integer("padded_length", padded_length))
+    if out is None and not any(padding.tobytes()):
+        # Fresh pages are zero already, so only the items need writing.
+        out = np.zeros((lengths.size, width, *step), x.dtype)
+        copy_runs(x, offsets[:-1], lengths, out, np.arange(lengths.size) * width)
+        return out, lengths
     out = output_array(out, (lengths.size, width, *step), x.dtype)
     if np.may_share_memory(out, x):
         raise ValueError("out must not overlap x")

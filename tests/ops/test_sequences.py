@@ -26,6 +26,13 @@ def test_pad_equals_a_row_loop_and_unpad_undoes_it(lengths, dtype, step, extra, 
     assert (values.shape, values.tobytes(), new_offsets.tolist()) == (x.shape, x.tobytes(), offsets.tolist())
 
 
+@pytest.mark.parametrize("zero", [0.0, -0.0])
+def test_pad_keeps_the_sign_of_a_zero(zero):
+    out, _ = ops.sequence_pad([[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]], [0, 1, 1, 3], zero)
+    blank = [zero, zero]
+    assert out.tobytes() == np.array([[[1, 2], blank], [blank, blank], [[3, 4], [5, 6]]]).tobytes()
+
+
 def test_pad_fills_out_even_if_it_holds_the_offsets_and_the_pad_value():
     out = np.array([[0, 1], [3, 9]])
     result, _ = ops.sequence_pad([5, 6, 7], out.ravel()[:3], out[1, 1:], out=out)
