@@ -10,6 +10,7 @@ shuffles rows and pads them in every epoch.
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -101,7 +102,9 @@ def main() -> None:
 
     seconds, totals = {}, {}
     with tempfile.TemporaryDirectory(dir=arguments.scratch) as scratch:
-        for name, epoch in contenders(arguments.source.resolve(), Path(scratch)).items():
+        epochs = contenders(arguments.source.resolve(), Path(scratch))
+        os.sync()  # or the first contender would share the machine with the writing of these files
+        for name, epoch in epochs.items():
             _, totals[name] = consume(epoch, 0)  # also warms the files
             seconds[name] = statistics.median(consume(epoch, 1 + repeat)[0] for repeat in range(arguments.repeats))
     if len(set(totals.values())) > 1:

@@ -96,10 +96,12 @@ class Shards:
 
     def batch(self, number: int) -> Arrays:
         index = bisect_right(self._first_batches, number) - 1
-        offsets, at = self._shard(index).batches, number - self._first_batches[index]
+        (offsets, _, content), at = self._shard(index), number - self._first_batches[index]
         assert offsets is not None  # it was checked against the manifest
-        first = self._first_rows[index]
-        return self.rows(first + offsets.item(at), first + offsets.item(at + 1))
+        begin, end = offsets.item(at), offsets.item(at + 1)
+        if isinstance(content, Block):
+            return content.rows(begin, end)
+        return self.rows(self._first_rows[index] + begin, self._first_rows[index] + end)
 
     def rows(self, begin: int, end: int) -> Arrays:
         block, first = self._block_at(begin)
