@@ -44,16 +44,8 @@ def compare(workload: Workload, tools: Sequence[str], scratch: Path, repeats: in
                 if repeat == 0:
                     check_output(sized[tool], input, out, shuffled=tool != "floor")
         for tool in tools:
-            cost = summarise(costs[tool])._asdict()
-            runs = [round(run.seconds, 1) for run in costs[tool]]
-            yield {
-                "workload": workload.name,
-                "format": format,
-                "tool": tool,
-                "rows": sized[tool].rows,
-                **cost,
-                "runs": runs,
-            }
+            cost = summarise(costs[tool])
+            yield {"workload": workload.name, "format": format, "tool": tool, "rows": sized[tool].rows, **cost}
 
 
 def _command(tool: str, workload: Workload, scratch: Path, out: Path, format: str) -> list[object]:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -53,10 +53,11 @@ def measure(command: Sequence[object], input: Path | None, out: Path, **environm
     return Cost(seconds, peak / 1e9, sum(file.stat().st_size for file in out.iterdir()) / 1e9)
 
 
-def summarise(costs: Sequence[Cost]) -> Cost:
-    """Return the median time and the largest sizes."""
+def summarise(costs: Sequence[Cost]) -> dict[str, Any]:
+    """Return the median time, the largest sizes, and every run's time."""
     seconds, peaks, outputs = zip(*costs, strict=True)
-    return Cost(round(statistics.median(seconds), 2), round(max(peaks), 2), round(max(outputs), 2))
+    summary = Cost(round(statistics.median(seconds), 2), round(max(peaks), 2), round(max(outputs), 2))
+    return {**summary._asdict(), "runs": [round(run, 1) for run in seconds]}
 
 
 def _high_water_mark(pid: int) -> int:

@@ -41,7 +41,7 @@ def scale(scratch: Path, repeats: int) -> Iterator[dict[str, Any]]:
             if not costs[case][1:]:
                 subprocess.run([command[0], "verify", out], stdout=subprocess.DEVNULL, check=True)
     for case in cases:
-        yield {"case": case, **summarise(costs[case])._asdict(), "runs": [round(run.seconds, 1) for run in costs[case]]}
+        yield {"case": case, **summarise(costs[case])}
 
 
 def _derive(source: Path, write: Callable[[pa.Table, Path], None]) -> str:

@@ -44,8 +44,7 @@ def sequence_pad(
     out = output_array(out, (lengths.size, width, *step), x.dtype)
     if np.may_share_memory(out, x):
         raise ValueError("out must not overlap x")
-    if out.size:
-        pad_rows(x, offsets[:-1], lengths, np.broadcast_to(padding, out.shape[1:]), np.asarray(out))
+    pad_rows(x, offsets[:-1], lengths, np.broadcast_to(padding, out.shape[1:]), np.asarray(out))
     return out, lengths
 
 
