@@ -43,6 +43,17 @@ def blocks(page):
     ]
 
 
+def entries(page):
+    """Return the text under each heading that is followed by the signature of a transform of its name."""
+    return dict(re.findall(r"^##+ ([A-Z]\w+)\n\n(`\1\(.*?)(?=^##|\Z)", page.read_text(), re.DOTALL | re.MULTILINE))
+
+
+def examples(page):
+    """The entries of transforms share the helpers at the top of transforms.md, whichever page they are on."""
+    helpers = blocks(ROOT / "docs" / "transforms.md")[:1] if entries(page) else []
+    return [*helpers, *blocks(page)]
+
+
 def follow(examples, having=(), **namespace):
     """Run the blocks in the working folder, and return their namespace."""
     namespace["__name__"] = "__main__"

@@ -8,13 +8,13 @@ import pytest
 import beam_tensor as bt
 from beam_tensor.transforms import TRANSFORMS
 from pipelines import make_data
-from tests.manual import FENCE, PAGES, blocks, follow
+from tests.manual import FENCE, PAGES, blocks, entries, examples, follow
 from tests.support import ROOT
 from tests.tokenizing import write_tokenizer
 
 # Their commands need a cluster or an hour. tests/runners and benchmarks/ run them.
 FOLLOWED = [page for page in PAGES if blocks(page) and page.name not in ("runners.md", "benchmarks.md")]
-ENTRIES = dict(re.findall(r"^### (\w+)\n\n(.*?)(?=^##|\Z)", (ROOT / "docs/transforms.md").read_text(), re.S | re.M))
+ENTRIES = {name: text for page in PAGES for name, text in entries(page).items()}
 # As in `make sample`, where the manual shows figures.
 SAMPLE_ROWS = {"tokens": 10_000, "log": 10_000}
 
@@ -37,7 +37,7 @@ def test_the_examples_run(page, sample, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for model in ("HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"):
         write_tokenizer(model)
-    follow(blocks(page))
+    follow(examples(page))
 
 
 @pytest.mark.parametrize("wrong", [">>> 1 + 1\n3\n", "print(2)\n```\n```text\n3\n"])
@@ -49,7 +49,7 @@ def test_an_example_that_shows_a_wrong_result_fails(wrong, tmp_path):
 
 def test_another_suite_runs_each_example_that_is_left_out_here():
     needs = {(page.name, block.needs) for page in PAGES for block in blocks(page) if block.needs}
-    in_models = {("language-models.md", "transformers"), ("transforms.md", "transformers"), ("loading.md", "torch")}
+    in_models = {("language-models.md", "transformers"), ("tokenizing.md", "transformers"), ("loading.md", "torch")}
     assert needs == in_models | {("beam-pipelines.md", "pandas")}
 
 

@@ -16,14 +16,14 @@ from apache_beam.pvalue import AsList
 from beam_tensor.arrow.schemas import unify_unordered
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.coverage import rows_missing
+from beam_tensor.chunks.outline import Outline
 from beam_tensor.engine import checkpoint, cleanup, progress
 from beam_tensor.engine.apply import Apply, Applying, apply, count_in_metrics
 from beam_tensor.engine.beam_store import store_for
 from beam_tensor.engine.exchange.share import funnel, share
 from beam_tensor.engine.flushing import await_flushes, forget_flushes, store_that_flushes_later
 from beam_tensor.engine.options import runs_locally
-from beam_tensor.engine.outline import outline_of
-from beam_tensor.engine.provenance import InputList, input_list, paths_read, provenance
+from beam_tensor.engine.provenance import InputList, provenance
 from beam_tensor.errors import TensorError
 from beam_tensor.storage.outputs import commit
 from beam_tensor.storage.outputs.commit_plan import CommitPlan, StagedOutput, plan_commit
@@ -47,24 +47,35 @@ class _Expected(NamedTuple):
     inputs: InputList | None
 
 
+class Member(NamedTuple):
+    """The numbered chunks of one output, what is known of them, and the files that they came from."""
+
+    chunks: beam.PCollection
+    outline: Outline
+    inputs: InputList | None
+
+
 def write(
-    destination: Destination, members: Sequence[beam.PCollection], job: dict[str, Any] | None = None
+    destination: Destination,
+    members: Sequence[Member],
+    fitted: Mapping[str, beam.PCollection],
+    paths_read: Sequence[str],
+    job: dict[str, Any] | None,
 ) -> beam.PCollection:
-    """Write numbered chunks to each of the destination's members. Returns one dict: each folder's manifest."""
-    pipeline = members[0].pipeline
-    check_destination(store_for, destination, paths_read(pipeline))
+    """Write each of the destination's members, and the fitted tables. Returns one dict: each folder's manifest."""
+    pipeline = members[0].chunks.pipeline
+    check_destination(store_for, destination, paths_read)
     writer, staged, expected = _Writer(destination), [], []
-    for index, (output, chunks) in enumerate(zip(destination.members, members, strict=True)):
-        outline, tag = outline_of(chunks), index or ""
+    for index, (output, (chunks, outline, inputs)) in enumerate(zip(destination.members, members, strict=True)):
+        tag = index or ""
         if outline.schema is not None:
             check_storable(output.format, outline.schema)
-        expected.append(_Expected(bool(outline.rows), outline.empty_chunk(), input_list(chunks)))
+        expected.append(_Expected(bool(outline.rows), outline.empty_chunk(), inputs))
         shards = chunks | f"Stage{tag}" >> Apply(_Staging(partial(writer.stage, output))).with_output_types(StagedShard)
         keyed = shards | f"Schemas{tag}" >> apply(_schema_of, tuple[bytes, int]) | f"Group{tag}" >> beam.GroupByKey()
         schemas = keyed | f"Distinct{tag}" >> apply(_key_of, bytes)
         agreed = shards | f"Agree{tag}" >> apply(partial(writer.agree, output), StagedShard, AsList(schemas))
         staged.append(funnel(agreed, f"Funnel{tag}"))
-    fitted = _fitted_of(members)
     for index, tables in enumerate(fitted.values()):
         staged.append(tables | f"StageFitted{index}" >> apply(writer.stage_fitted, StagedFile))
     if runs_locally(pipeline):
@@ -76,18 +87,6 @@ def write(
     plan = pipeline | beam.Impulse() | "Plan" >> apply(make_plan, CommitPlan, *map(AsList, staged))
     placed = share(plan | "Begin" >> apply(writer.begin, _Share), "Share") | "Place" >> apply(writer.place, int)
     return plan | "Finish" >> apply(writer.finish, dict[str, Any], AsList(placed))
-
-
-def _fitted_of(members: Sequence[beam.PCollection]) -> dict[str, beam.PCollection]:
-    fitted: dict[str, beam.PCollection] = {}
-    for chunks in members:
-        for name, tables in outline_of(chunks).fitted.items():
-            if fitted.setdefault(name, tables) is not tables:
-                raise TensorError(
-                    f"WriteTensors: column {name!r} was fitted separately for two outputs, so they would not agree. "
-                    "Fit it before they part, or on the dict of splits with `fit_on`."
-                )
-    return fitted
 
 
 class _Staging(Applying):

@@ -12,13 +12,12 @@ from beam_tensor.engine.outline import new_id, outline_of
 from beam_tensor.engine.positions import forked
 from beam_tensor.engine.provenance import input_list
 from beam_tensor.engine.transform import Dropping
-from beam_tensor.engine.writing import write
 from beam_tensor.errors import TensorError
 from beam_tensor.job.calls import Made, at, describe_end, describe_steps, make_end, make_steps
 from beam_tensor.job.file import Job, NamedInput
 from beam_tensor.job.json_form import to_json_form
 from beam_tensor.storage.outputs.destination import Destination
-from beam_tensor.transforms.write_tensors import Numbered
+from beam_tensor.transforms.write_tensors import Numbered, write_numbered
 
 # PCollections by the names of the splits and branches that lead to each, with / between.
 _Paths = dict[str, beam.PCollection]
@@ -71,10 +70,10 @@ def build(job: Job, pipeline: beam.Pipeline) -> BuiltJob:
 
     dropped = made.dead_letters
     destination = Destination(
-        made.output.transform.folder,
-        tuple(made.output.transform.output(path, run) for path in paths),
-        tuple(dropped.transform.output(path, run) for path in graph.dropped) if dropped else (),
-        dropped.transform.folder if dropped else None,
+        made.output.transform.step.folder,
+        tuple(made.output.transform.step.output(path, run) for path in paths),
+        tuple(dropped.transform.step.output(path, run) for path in graph.dropped) if dropped else (),
+        dropped.transform.step.folder if dropped else None,
     )
     members, description = [*paths.values(), *graph.dropped.values()], made.describe()
     with at(job.output.place):
@@ -196,4 +195,4 @@ class _Write(beam.PTransform):
 
     def expand(self, members: Any) -> beam.PCollection:  # Beam logs a warning for a hint of several
         numbered = [rows | f"Rows {index}" >> Numbered() for index, rows in enumerate(members)]
-        return write(self._destination, numbered, self._job)
+        return write_numbered(self._destination, numbered, self._job)

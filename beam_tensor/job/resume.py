@@ -53,7 +53,7 @@ def built(job: Job, pipeline: beam.Pipeline, resume: bool, tell: Callable[[str],
 
 def _folder_for(job: Job, pipeline: beam.Pipeline) -> str:
     parent = absolute(tensor_options(pipeline).tensor_spill_dir or tempfile.gettempdir())
-    name = xxhash.xxh64_hexdigest(os.fsencode(f"{os.getuid()} {make_end(job.output).transform.folder}"))
+    name = xxhash.xxh64_hexdigest(os.fsencode(f"{os.getuid()} {make_end(job.output).transform.step.folder}"))
     return f"{parent}/beam-tensor-resume-{name}"
 
 

@@ -1,26 +1,24 @@
 """Writing shards and their manifest."""
 
-import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import apache_beam as beam
 
-from beam_tensor.arguments import check_choice, check_flag
 from beam_tensor.engine.apply import apply
+from beam_tensor.engine.outline import outline_of
 from beam_tensor.engine.positions import settled
-from beam_tensor.engine.writing import write
+from beam_tensor.engine.provenance import input_list, paths_read
+from beam_tensor.engine.transform import Transform, arguments_of
+from beam_tensor.engine.writing import Member, write
 from beam_tensor.errors import TensorError
 from beam_tensor.storage.outputs.destination import Destination, check_folder_name
-from beam_tensor.storage.outputs.formats import FORMATS
-from beam_tensor.storage.outputs.staging import Output
-from beam_tensor.storage.store import absolute
-from beam_tensor.transforms.read_sequences import Path, short_name
+from beam_tensor.storage.outputs.step import WriteStep
 
 
-class WriteTensors(beam.PTransform):
+class WriteTensors(Transform):
     """Write `part-00000000.<format>`, ... in row order, and then `_manifest.json`, which marks the output finished.
 
     `format` is "parquet", "arrow", "safetensors" or "megatron". A batch never spans two shards. A finished output is
@@ -31,25 +29,14 @@ class WriteTensors(beam.PTransform):
     under its name.
     """
 
-    def __init__(self, path: Path, format: str = "parquet", overwrite: bool = False) -> None:
-        super().__init__()
-        if not isinstance(path, str | os.PathLike) or path == "":
-            raise TensorError(f"WriteTensors: path must be a folder, not {path!r}.")
-        check_choice("WriteTensors: format", format, list(FORMATS))
-        self.folder, self._format = absolute(path), format
-        self._overwrite = check_flag("WriteTensors: overwrite", overwrite)
-
-    def default_label(self) -> str:
-        return f"WriteTensors({short_name(self.folder)})"
+    is_job_step = False
+    step: WriteStep
+    __init__ = arguments_of(WriteStep)
 
     def display_data(self) -> dict[str, Any]:
-        return {"path": self.folder, "format": self._format, "overwrite": self._overwrite}
+        return {"path": self.step.folder, "format": self.step.format, "overwrite": self.step.overwrite}
 
-    def output(self, name: str, run: str) -> Output:
-        """Return the output in the subfolder `name`, or in the folder itself if that is empty."""
-        return Output(f"{self.folder}/{name}" if name else self.folder, self._format, self._overwrite, run)
-
-    def expand(self, rows: Any) -> beam.PCollection:
+    def build(self, rows: Any) -> beam.PCollection:
         if isinstance(rows, Mapping) and rows:
             named = {check_folder_name("WriteTensors", name): pcoll for name, pcoll in rows.items()}
         elif isinstance(rows, beam.PCollection):
@@ -57,9 +44,10 @@ class WriteTensors(beam.PTransform):
         else:
             raise TensorError("WriteTensors takes a PCollection, or a dict of them by name.")
         run = uuid.uuid4().hex[:12]
-        destination = Destination(self.folder, tuple(self.output(name, run) for name in named))
+        destination = Destination(self.step.folder, tuple(self.step.output(name, run) for name in named))
         members = [pcoll | f"Rows {name}" >> Numbered() for name, pcoll in named.items()]
-        return write(destination, members) | "Result" >> apply(partial(_result, list(named)), dict[str, Any])
+        manifests = write_numbered(destination, members)
+        return manifests | "Result" >> apply(partial(_result, list(named)), dict[str, Any])
 
 
 class Numbered(beam.PTransform):
@@ -67,6 +55,25 @@ class Numbered(beam.PTransform):
 
     def expand(self, pcoll: beam.PCollection) -> beam.PCollection:
         return settled("WriteTensors", pcoll)
+
+
+def write_numbered(
+    destination: Destination, members: Sequence[beam.PCollection], job: dict[str, Any] | None = None
+) -> beam.PCollection:
+    described = [Member(chunks, outline_of(chunks), input_list(chunks)) for chunks in members]
+    return write(destination, described, _fitted_of(members), paths_read(members[0].pipeline), job)
+
+
+def _fitted_of(members: Sequence[beam.PCollection]) -> dict[str, beam.PCollection]:
+    fitted: dict[str, beam.PCollection] = {}
+    for chunks in members:
+        for name, tables in outline_of(chunks).fitted.items():
+            if fitted.setdefault(name, tables) is not tables:
+                raise TensorError(
+                    f"WriteTensors: column {name!r} was fitted separately for two outputs, so they would not agree. "
+                    "Fit it before they part, or on the dict of splits with `fit_on`."
+                )
+    return fitted
 
 
 def _result(names: list[str], manifests: dict[str, Any]) -> Iterator[dict[str, Any]]:

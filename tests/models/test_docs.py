@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from pipelines import make_data
-from tests.manual import blocks, follow
+from tests.manual import blocks, examples, follow
 from tests.models.hub import GPT2, SMOL, require
 from tests.support import ROOT
 
@@ -22,15 +22,15 @@ def test_the_guide_to_language_models():
     require(SMOL)
     for kind in ("dialogues", "text", "books", "pairs"):
         make_data.write(kind, Path("sample", kind), 20, files=1)
-    examples = blocks(ROOT / "docs" / "language-models.md")
-    follow([block for block in examples if "Trainer" not in block.code], having=["transformers"])
+    shown = blocks(ROOT / "docs" / "language-models.md")
+    follow([block for block in shown if "Trainer" not in block.code], having=["transformers"])
 
 
 @pytest.mark.parametrize("name", [GPT2, SMOL])
 def test_the_entries_that_tokenise(name):
     require(name)
-    helpers, *examples = blocks(ROOT / "docs" / "transforms.md")
-    entries = [block for block in examples if block.needs and (SMOL in block.code) == (name == SMOL)]
+    helpers, *shown = examples(ROOT / "docs" / "tokenizing.md")
+    entries = [block for block in shown if block.needs and (SMOL in block.code) == (name == SMOL)]
     assert any(name in block.code for block in entries)
     follow([helpers, *entries], having=["transformers"])
 

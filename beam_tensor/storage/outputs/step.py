@@ -1,0 +1,27 @@
+"""The arguments of `WriteTensors`, checked."""
+
+import os
+
+from beam_tensor.arguments import check_choice, check_flag
+from beam_tensor.errors import TensorError
+from beam_tensor.steps.step import Step
+from beam_tensor.storage.labels import short_name
+from beam_tensor.storage.outputs.formats import FORMATS
+from beam_tensor.storage.outputs.staging import Output
+from beam_tensor.storage.store import absolute
+
+
+class WriteStep(Step):
+    name = "WriteTensors"
+
+    def __init__(self, path: str | os.PathLike[str], format: str = "parquet", overwrite: bool = False) -> None:
+        if not isinstance(path, str | os.PathLike) or path == "":
+            raise TensorError(f"WriteTensors: path must be a folder, not {path!r}.")
+        self.folder = absolute(path)
+        self.format = check_choice("WriteTensors: format", format, list(FORMATS))
+        self.overwrite = check_flag("WriteTensors: overwrite", overwrite)
+        self.label = short_name(self.folder)
+
+    def output(self, name: str, run: str) -> Output:
+        """Return the output in the subfolder `name`, or in the folder itself if that is empty."""
+        return Output(f"{self.folder}/{name}" if name else self.folder, self.format, self.overwrite, run)
