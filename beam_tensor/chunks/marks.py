@@ -21,12 +21,22 @@ BOUNDARIES = b"beam_tensor.boundaries"
 VOCABULARY = b"beam_tensor.vocabulary"
 # On token ids: JSON with the tokenizer's `name` and `hash`, and the column of their `labels` or null.
 TOKENIZER = b"beam_tensor.tokenizer"
+# On token ids: the id that pads them unless a step is given a `value`, in decimal.
+PAD_ID = b"beam_tensor.pad_id"
+# On token ids: the special tokens that the tokenizer puts before and after each text, as BERT's [CLS] and [SEP].
+# Their ids are joined by commas. Truncation keeps them.
+OPENING_IDS = b"beam_tensor.opening_ids"
+CLOSING_IDS = b"beam_tensor.closing_ids"
+# On a column of labels: "true". Labels pad with `IGNORED_LABEL`.
+LABELS = b"beam_tensor.labels"
 # On a mask, positions or lengths, which describe other columns and hold no items of their own.
 DERIVED = b"beam_tensor.derived"
 PADDING = (LENGTHS, LEVELS, PAD_VALUE, SEGMENTS, SIDE)
 
 # The derived column that is 0 on the filler rows of a short batch.
 ROW_MASK = "row_mask"
+# The label that PyTorch's losses leave out.
+IGNORED_LABEL = -100
 
 
 def mark_of(field: pa.Field, key: bytes) -> str | None:
@@ -56,9 +66,14 @@ def has_row_mask(schema: pa.Schema) -> bool:
     return field is not None and field.type == pa.int8() and bool(mark_of(field, DERIVED))
 
 
+def integers_of(field: pa.Field, key: bytes) -> list[int]:
+    """Return the integers of a mark that joins them by commas, or none if the field lacks it."""
+    text = mark_of(field, key)
+    return [int(integer) for integer in text.split(",")] if text else []
+
+
 def boundaries_of(field: pa.Field) -> list[int]:
-    boundaries = mark_of(field, BOUNDARIES)
-    return [int(boundary) for boundary in boundaries.split(",")] if boundaries else []
+    return integers_of(field, BOUNDARIES)
 
 
 def derived_field(name: str, type: pa.DataType) -> pa.Field:
