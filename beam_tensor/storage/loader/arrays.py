@@ -18,11 +18,14 @@ from beam_tensor.errors import TensorError
 
 Arrays = dict[str, NDArray[Any]]
 
+REPLACE_NULLS = "In the job, Fill(missing_only=True) replaces null rows, and Compute with `coalesce` null items."
+
 
 class Column(NamedTuple):
     name: str
     bfloat16: bool = False
     padded_by_batch: bool = False  # other lists stay ragged, even in a batch where they are equal by chance
+    masked: bool = False  # whether a null among numbers gives a masked array. Otherwise it is an error
 
 
 class DecodedRows:
@@ -80,12 +83,12 @@ def _nested(values: NDArray[Any], type: pa.DataType) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(_nested(values, type.value_type), type=type)
 
 
-def choose_columns(schema: pa.Schema, names: Sequence[str]) -> list[Column]:
+def choose_columns(schema: pa.Schema, names: Sequence[str], *, masked: bool = False) -> list[Column]:
     padded = {field.name for field in schema if _is_padded_by_batch(field)}
     if padded:  # their masks, positions and inner lengths
         derived = (field for field in schema if marks.mark_of(field, marks.DERIVED) and is_ragged(field.type))
         padded |= {field.name for field in derived if not field.type.value_field.nullable}
-    return [Column(name, is_bfloat16(schema.field(name)), name in padded) for name in names]
+    return [Column(name, is_bfloat16(schema.field(name)), name in padded, masked) for name in names]
 
 
 def check_array_names(fields: Iterable[pa.Field]) -> None:
@@ -130,6 +133,11 @@ def _convert(column: Column, name: str, array: pa.Array) -> Iterator[tuple[str, 
         yield from _convert(column, name, as_entries(array))
     elif array.null_count and not pa.types.is_null(type):
         for leaf, values in _convert(column, name, safe_to_take(array).drop_null()):
+            if values.dtype != object and not column.masked:
+                raise TensorError(
+                    f"{leaf!r} has nulls, which an array of numbers cannot hold. {REPLACE_NULLS} "
+                    'Or leave the column out, or set `nulls` to "mask" to get masked arrays.'
+                )
             yield leaf, _spread(values, array.is_valid().to_numpy(zero_copy_only=False))
     elif is_sequence(type):
         items, lengths = as_ragged(array)

@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from beam_tensor.arguments import check_choice, check_count, check_names, require_columns
 from beam_tensor.arrow.ragged import Indices
-from beam_tensor.errors import TensorError, warn
+from beam_tensor.chunks import marks
+from beam_tensor.errors import TensorError
 from beam_tensor.storage.loader.arrays import Column, check_array_names, choose_columns, gives_numbers
 from beam_tensor.storage.loader.causal import causal_inputs
 from beam_tensor.storage.loader.shards import Shards
@@ -37,6 +38,7 @@ def open_dataset(
     consumed: int | None = None,
     remainder: str = "drop",
     tensors: str = "numpy",
+    nulls: str = "error",
     style: str | None = None,
 ) -> "Dataset":
     """Open a finished output as a sequence of batches, each a dict of NumPy arrays.
@@ -56,6 +58,7 @@ def open_dataset(
         check_count(f"open_dataset: {name}", 0 if optional is None else optional, least=0)
     check_choice("open_dataset: remainder", remainder, ["drop", "keep"])
     check_choice("open_dataset: tensors", tensors, ["numpy", "torch"])
+    check_choice("open_dataset: nulls", nulls, ["error", "mask"])
     if style is not None:
         check_choice("open_dataset: style", style, ["transformers"])
     if start and consumed is not None:
@@ -69,7 +72,7 @@ def open_dataset(
     schema = manifest.decode_schema()
     names = schema.names if columns is None else check_names("open_dataset: columns", columns)
     require_columns("open_dataset", names, schema.names)
-    chosen, conversions = _plan_batch(schema, names, tensors, style)
+    chosen, conversions = _plan_batch(schema, names, tensors, nulls, style)
     shards = Shards(store, folder, manifest, chosen)
 
     if manifest.batches is None:
@@ -89,20 +92,23 @@ def open_dataset(
 
 
 def _plan_batch(
-    schema: pa.Schema, names: Sequence[str], tensors: str, style: str | None
+    schema: pa.Schema, names: Sequence[str], tensors: str, nulls: str, style: str | None
 ) -> tuple[list[Column], list[Conversion]]:
     """Return the columns to read, and what turns their arrays into a batch."""
     conversions: list[Conversion] = []
     if style:
         conversions.append(inputs := causal_inputs(schema, names))
         names = inputs.columns
-    columns = choose_columns(schema, names)
+    masked = nulls == "mask" or tensors == "torch" or bool(style)  # the conversions refuse the nulls that matter
+    columns = choose_columns(schema, names, masked=masked)
     if tensors == "torch":
         if not style and not (columns := [c for c in columns if gives_numbers(c, schema.field(c.name).type)]):
             raise TensorError(f"open_dataset: none of {list(names)} can be a tensor. Pad or pack lists in the job.")
         from beam_tensor.storage.loader.tensors import as_tensors  # loads PyTorch
 
         conversions.append(as_tensors)
+    if marks.has_row_mask(schema) and marks.ROW_MASK not in names:
+        columns += choose_columns(schema, [marks.ROW_MASK])  # without it, filler rows look real
     check_array_names(schema.field(column.name) for column in columns)
     return columns, conversions
 
@@ -114,12 +120,12 @@ def _steps(batches: int, rank: int, world_size: int, consumed: int, remainder: s
             f"open_dataset: consumed is {consumed}, and an epoch has {batches} batches. "
             "Count `consumed` from the beginning of the epoch."
         )
-    left = batches - consumed
-    if remainder == "drop" and 0 < left < world_size:
-        warn(
-            f"open_dataset: no rank gets a batch, as there are fewer to read ({left}) than ranks ({world_size}). "
-            'Set `remainder` to "keep" to read them.'
+    if remainder == "drop" and 0 < batches < world_size:
+        raise TensorError(
+            f"open_dataset: no rank would get a batch, as there are fewer batches ({batches}) than ranks "
+            f'({world_size}). Make the batches smaller, or set `remainder` to "keep" to give them to the first ranks.'
         )
+    left = batches - consumed
     return range(consumed + rank, batches - (left % world_size if remainder == "drop" else 0), world_size)
 
 

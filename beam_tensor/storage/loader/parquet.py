@@ -23,6 +23,7 @@ from beam_tensor.storage.outputs.parquet.footer import (
     MAGIC,
     SCHEMA,
     VERSION,
+    Pages,
     branches_of,
     describe,
     ending,
@@ -40,7 +41,7 @@ _MOST_TENSOR_PAGES = 3
 
 
 class RowGroups:
-    """A shard of release 0.1, which has small row groups and no offset index."""
+    """A shard that has small row groups and no offset index, as the oldest outputs do."""
 
     def __init__(self, metadata: pq.FileMetaData, names: Sequence[str]) -> None:
         self._metadata, self._names = metadata, names
@@ -61,6 +62,8 @@ class IndexedPages:
         firsts = list(accumulate((len(branch.leaves) for branch in branches), initial=0))
         leaves = [leaf for column in chosen for leaf in branches[column].leaves]
         self._pages = list(pages_in(file, footer, [at for i in chosen for at in range(firsts[i], firsts[i + 1])]))
+        if not all(_is_in_order(pages, rows, file.size()) for pages in self._pages):
+            raise ValueError("the pages are not in order")
         self._descriptions = list(map(describe, leaves, self._pages))
         first_rows = {pages.first_rows.tobytes(): pages.first_rows for pages in self._pages}.values()
         self.edges = np.append(reduce(np.intersect1d, first_rows), rows)
@@ -110,6 +113,13 @@ class IndexedPages:
         if table.num_rows != end - begin:
             raise pa.ArrowInvalid("its pages do not hold the rows that its index lists")
         return table
+
+
+def _is_in_order(pages: Pages, rows: int, size: int) -> bool:
+    """Tell whether the pages start at row 0, and each has rows and bytes of its own inside the file."""
+    inside = 0 < pages.start <= pages.offsets[0] and pages.offsets[-1] < size
+    ascending = np.all(np.diff(pages.first_rows, append=rows) > 0) and np.all(np.diff(pages.offsets) > 0)
+    return bool(pages.first_rows[0] == 0 and inside and ascending)
 
 
 def open_parquet(

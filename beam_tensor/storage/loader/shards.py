@@ -2,15 +2,17 @@
 
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from beam_tensor.arrow.ragged import Indices
+from beam_tensor.arrow.schemas import is_sequence
 from beam_tensor.errors import TensorError
 from beam_tensor.storage.loader.arrays import Arrays, Column, DecodedRows, DecodedTensors
 from beam_tensor.storage.loader.parquet import IndexedPages, RowGroups, open_parquet
@@ -44,12 +46,12 @@ class _Files:
         with self._open(index) as files:
             if self._format.mappable:
                 table = self._format.read(files, self._schema)
-                table.validate()
+                _validate(table, self._columns)
                 content, rows, metadata = DecodedRows(table, self._columns), table.num_rows, table.schema.metadata
             else:
                 content, metadata = open_parquet(files[0], self._schema, [column.name for column in self._columns])
                 rows = content.edges[-1]
-            batches, listed = batch_offsets(metadata), self._manifest.shards[index]
+            batches, listed = _batches_of(metadata, rows), self._manifest.shards[index]
             if (rows, 0 if batches is None else len(batches) - 1) != (listed.rows, listed.batches):
                 raise pa.ArrowInvalid("it does not hold the rows and batches that the manifest lists")
         return _Shard(batches, content)
@@ -87,12 +89,37 @@ class _Files:
         self._stamp = stamp
 
 
+def _validate(table: pa.Table, columns: Sequence[Column]) -> None:
+    """Check the sizes of all buffers, and every offset of the lists that will be read."""
+    table.validate()
+    for column in columns:
+        if is_sequence(table[column.name].type):
+            table[column.name].validate(full=True)
+
+
+def _batches_of(metadata: Mapping[bytes, bytes] | None, rows: int) -> Indices | None:
+    try:
+        offsets = batch_offsets(metadata)
+    except (ValueError, TypeError, OverflowError, MemoryError) as error:
+        raise pa.ArrowInvalid("its list of batches is damaged") from error
+    if offsets is not None and (offsets[-1] != rows or np.any(np.diff(offsets) <= 0)):
+        raise pa.ArrowInvalid("its batches do not add up to its rows")
+    return offsets
+
+
 class Shards:
     def __init__(self, store: ReadableStore, folder: str, manifest: Manifest, columns: Sequence[Column]) -> None:
         self._arguments, self._columns = (store, folder, manifest, columns), columns
         self._first_rows = list(accumulate((shard.rows for shard in manifest.shards), initial=0))
         self._first_batches = list(accumulate((shard.batches for shard in manifest.shards), initial=0))
         self._files = _Files(*self._arguments)
+        if (self._first_rows[-1], self._first_batches[-1]) != (manifest.rows, manifest.batches or 0):
+            for index in range(len(manifest.shards)):
+                self._files.shard(index)  # names the shard, if its entry is the wrong one
+            raise TensorError(
+                f"{folder}/{MANIFEST} is damaged (its totals are not those of its shards). "
+                "Run its job again with overwrite."
+            )
         fetched = is_url(folder) and FORMATS[manifest.format].mappable
         # lru_cache and deque are safe among threads, and hold no lock that a fork could copy.
         self._shard = lru_cache(_HELD_DECODED if fetched else _CHEAP_SHARDS)(self._files.shard)

@@ -15,7 +15,7 @@ import zstandard
 from numpy.typing import NDArray
 
 from beam_tensor.storage.outputs.parquet import thrift
-from beam_tensor.storage.outputs.parquet.footer import REPETITION, Branch, Pages
+from beam_tensor.storage.outputs.parquet.footer import REPETITION, Branch, Pages, values_in
 
 _REQUIRED, _REPEATED = 0, 2
 
@@ -48,7 +48,7 @@ class TensorPages:
         edges = [*self._pages.first_rows[low:high].tolist(), end]
         data = file.read_at(offsets[-1] - offsets[0], offsets[0])
         parts = [
-            self._values(self._body(data[start - offsets[0] : stop - offsets[0]]), (after - first) * cells)
+            self._values(data[start - offsets[0] : stop - offsets[0]], (after - first) * cells)
             for (start, stop), (first, after) in zip(pairwise(offsets), pairwise(edges), strict=True)
         ]
         rows = (parts[0] if len(parts) == 1 else np.concatenate(parts)).reshape(end - begin, *self._shape)
@@ -64,8 +64,10 @@ class TensorPages:
         except zstandard.ZstdError as error:
             raise ValueError("not Zstandard") from error
 
-    def _values(self, body: bytes, count: int) -> NDArray[Any]:
-        at = 0
+    def _values(self, page: bytes, count: int) -> NDArray[Any]:
+        if values_in(page, 0) != count:
+            raise ValueError("the page does not hold the rows that the index lists")
+        body, at = self._body(page), 0
         for _ in range(self._level_sections):
             at += 4 + int.from_bytes(body[at : at + 4], "little")
         if self._first_entry is None:

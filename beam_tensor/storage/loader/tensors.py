@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from beam_tensor.errors import TensorError
+from beam_tensor.storage.loader.arrays import REPLACE_NULLS
 
 
 def as_tensors(batch: Mapping[str, Any]) -> dict[str, Any]:
@@ -21,8 +22,8 @@ def as_tensors(batch: Mapping[str, Any]) -> dict[str, Any]:
 def _tensor(name: str, array: np.ndarray) -> torch.Tensor:
     if np.ma.isMaskedArray(array):
         raise TensorError(
-            f"open_dataset: {name!r} has nulls, which a tensor cannot hold. "
-            "Leave it out of `columns`, or put Fill(missing_only=True) in the job."
+            f"open_dataset: {name!r} has nulls, which a tensor cannot hold. {REPLACE_NULLS} "
+            "Or leave it out of `columns`."
         )
     array = np.array(array)  # a tensor may be written to, unlike a mapped shard or a page that is kept for later
     if array.dtype.name == "bfloat16":

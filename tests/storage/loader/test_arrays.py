@@ -10,6 +10,9 @@ import pytest
 
 import beam_tensor as bt
 from beam_tensor.arrow.bfloat16 import DTYPE
+from beam_tensor.steps.compute import ComputeStep
+from beam_tensor.steps.new_column.fill import FillStep
+from tests.storage.loader.made import write_steps
 from tests.storage.written import FORMATS, write_output
 from tests.support import run_job, write_input
 from tests.without_beam import pad_table
@@ -104,7 +107,39 @@ def test_nested_lists_and_structs_padded_by_batch(load, format):
     ids=lambda values: str(values.type),
 )
 def test_no_value_or_null_changes(load, format, values):
-    assert [row for batch in load({"c": values}, format) for row in plain(batch["c"])] == values.to_pylist()
+    batches = load({"c": values}, format, nulls="mask")
+    assert [row for batch in batches for row in plain(batch["c"])] == values.to_pylist()
+
+
+@pytest.mark.parametrize("format", ["parquet", "arrow"])
+@pytest.mark.parametrize(
+    "values",
+    [
+        pa.array([1, None]),
+        pa.array([0.5, None]),
+        pa.array([True, None]),
+        pa.array([datetime.date(2020, 1, 1), None]),
+        pa.array([[1, None], [2]]),
+        pa.array([[1, None], [2, 3]], pa.list_(pa.int8(), 2)),
+        pa.array([{"n": 1}, {"n": None}]),
+    ],
+    ids=lambda values: str(values.type),
+)
+def test_a_null_among_numbers_is_refused(load, format, values):
+    with pytest.raises(bt.TensorError, match=r"'c(\.n)?' has nulls.*Fill\(missing_only=True\)"):
+        load({"c": values, "id": [0, 1]}, format)
+    assert load({"c": values, "id": [0, 1]}, format, columns="id")[0]["id"].tolist() == [0, 1]
+
+
+def test_nulls_can_be_replaced_as_the_message_says(tmp_path):
+    steps = [FillStep("n", -1, missing_only=True), ComputeStep({"x": "[coalesce(item, -1) for item in x]"})]
+    batch = bt.open_dataset(write_steps(tmp_path, {"n": [1, None], "x": [[1, None], [2]]}, *steps), batch_size=2)[0]
+    assert {name: plain(values) for name, values in batch.items()} == {"n": [1, -1], "x": [[1, -1], [2]]}
+
+
+def test_a_null_among_objects_is_none(load):
+    (batch,) = load({"text": ["a", None], "ragged": [[1], None]}, "arrow")
+    assert {name: plain(values) for name, values in batch.items()} == {"text": ["a", None], "ragged": [[1], None]}
 
 
 def test_null_numbers_are_masked_and_keep_their_type(load):
@@ -113,7 +148,7 @@ def test_null_numbers_are_masked_and_keep_their_type(load):
         "s": [None, {"n": 1, "t": "a"}],
         "m": pa.array([[("k", 1)], None], pa.map_(pa.string(), pa.int8())),
     }
-    (batch,) = load(table, "arrow")
+    (batch,) = load(table, "arrow", nulls="mask")
     assert batch["x"].dtype == np.int16
     assert {name: plain(values) for name, values in batch.items()} == {
         "x": [[None, None], [1, None]],

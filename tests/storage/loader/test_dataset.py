@@ -11,7 +11,9 @@ import pyarrow as pa
 import pytest
 
 import beam_tensor as bt
+from beam_tensor.steps.batch import BatchStep
 from beam_tensor.storage.loader import shards
+from tests.storage.loader.made import write_steps
 from tests.storage.written import FORMATS, write_output
 
 TABLE = pa.table({"id": np.arange(43), "x": pa.FixedSizeListArray.from_arrays(np.arange(43 * 3, dtype=np.int32), 3)})
@@ -78,12 +80,24 @@ def test_a_run_resumes_on_another_number_of_ranks(epoch, tmp_path):
     assert list(bt.open_dataset(out, consumed=12)) == []
 
 
-def test_the_remainder_is_kept_or_a_rank_without_a_batch_is_warned(tmp_path):
+def test_more_ranks_than_batches_are_refused_unless_the_remainder_is_kept(tmp_path):
     out = write_output(tmp_path, pa.table({"id": range(10)}), batch=4)
     kept = [ids(bt.open_dataset(out, rank=rank, world_size=4, remainder="keep")) for rank in range(4)]
     assert kept == [[[0, 1, 2, 3]], [[4, 5, 6, 7]], [[8, 9]], []]
-    with pytest.warns(UserWarning, match="no rank gets a batch"):
-        assert len(bt.open_dataset(out, world_size=4)) == 0
+    with pytest.raises(bt.TensorError, match=r'fewer batches \(3\) than ranks \(4\).*"keep"'):
+        bt.open_dataset(out, world_size=4)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_run_that_resumes_at_the_end_of_an_epoch_has_no_steps_left(arrow):
+    assert list(bt.open_dataset(arrow, world_size=2, consumed=10)) == []
+
+
+def test_the_row_mask_comes_with_any_columns(tmp_path):
+    out = write_steps(tmp_path, TABLE[:3], BatchStep(2, remainder="pad"))
+    for columns in (["id"], ["id", "row_mask"]):
+        batch = bt.open_dataset(out, columns=columns)[1]
+        assert [(name, array.tolist()) for name, array in batch.items()] == [("id", [2, 0]), ("row_mask", [1, 0])]
 
 
 def test_each_epoch_and_seed_keeps_an_order_of_its_own(arrow):
@@ -157,6 +171,7 @@ def test_a_url_is_read_through_pyarrow(out):
         ({"consumed": 12}, "has 11 batches"),
         ({"consumed": 0, "start": 1}, "only one"),
         ({"remainder": "pad"}, "remainder cannot be"),
+        ({"nulls": "masked"}, "Did you mean 'mask'"),
         ({"tensors": "pytorch"}, "Did you mean 'torch'"),
         ({"style": "transformer"}, "Did you mean 'transformers'"),
         ({"tensors": "torch", "style": "transformers", "columns": "id"}, "Tokenize"),
@@ -194,6 +209,40 @@ def test_a_bad_shard_is_named(out):
     for index, shard in [(0, gone), (3, short), (6, zeroed)]:
         with pytest.raises(bt.TensorError, match=f"{shard.name}.*beam-tensor verify"):
             data[index]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(
+    "wrong", [b"[[5,3]] ", b"[[3,3]] ", b"[[0,3]] ", b"[[-4,3]]", b"[[4,-3]]", b"[[4,3]  ", b"[4,3,10]"]
+)
+def test_wrong_sizes_of_batches_name_the_shard(format, wrong, tmp_path):
+    (shard,) = write_output(tmp_path, TABLE[:30], format, batch=10).glob("part-*")
+    shard.write_bytes(shard.read_bytes().replace(b"[[10,3]]", wrong))
+    with pytest.raises(bt.TensorError, match=f"{shard.name}: its .*batches"):
+        bt.open_dataset(tmp_path)[0]
+
+
+@pytest.mark.parametrize("format", ["arrow", "safetensors"])
+def test_damaged_offsets_of_lists_name_the_shard(format, tmp_path):
+    (shard,) = write_output(tmp_path, pa.table({"x": [[0] * 3, [0] * 4, [0] * 6]}), format).glob("part-*")
+    data = shard.read_bytes()
+    for dtype in (np.int32, np.int64):
+        data = data.replace(dtype([0, 3, 7, 13]).tobytes(), dtype([0, 9, 7, 13]).tobytes())
+    shard.write_bytes(data)
+    with pytest.raises(bt.TensorError, match=shard.name):
+        bt.open_dataset(tmp_path)[0]
+
+
+@pytest.mark.parametrize(
+    ("shard", "key", "value"),
+    [(1, "rows", 11), (1, "batches", 2), (None, "rows", 40), (None, "batches", 10), (None, "batches", None)],
+)
+def test_a_wrong_count_in_the_manifest_is_refused(arrow, shard, key, value):
+    manifest = json.loads((arrow / "_manifest.json").read_text())
+    (manifest if shard is None else manifest["shards"][shard])[key] = value
+    (arrow / "_manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(bt.TensorError, match="manifest.json is damaged" if shard is None else "part-00000001"):
+        bt.open_dataset(arrow)
 
 
 def test_batches_of_two_outputs_are_never_mixed(arrow):

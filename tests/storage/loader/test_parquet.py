@@ -12,10 +12,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import beam_tensor as bt
+from beam_tensor.storage.loader.arrays import Column
 from beam_tensor.storage.loader.parquet import IndexedPages, open_parquet
+from beam_tensor.storage.loader.shards import Shards
 from beam_tensor.storage.loader.tensor_pages import decode_runs
 from beam_tensor.storage.outputs import parquet
+from beam_tensor.storage.outputs.manifest import read_manifest
 from beam_tensor.storage.outputs.parquet import footer, shard
+from beam_tensor.storage.store import LocalStore
 from tests.storage.written import write_output
 
 ROWS = 43
@@ -99,13 +103,14 @@ def test_a_page_with_a_null_among_pages_without(tmp_path, monkeypatch):
     with_pages_of(monkeypatch, 1)
     columns = {"id": [0, None, 2, 3, 4, 5], "x": pa.array([[1, 2]] * 5 + [[None, 3]], pa.list_(pa.int8(), 2))}
     out = write_output(tmp_path, pa.table(columns), "parquet", batch=2)
-    found = [lists([bt.open_dataset(out)[step]])[0] for step in range(3)]
+    found = [lists([bt.open_dataset(out, nulls="mask")[step]])[0] for step in range(3)]
     assert found == [pa.table(columns)[at : at + 2].to_pydict() for at in (0, 2, 4)]
 
 
 def test_a_batch_decodes_only_its_pages_unless_batches_are_read_in_order(tmp_path, monkeypatch):
     with_pages_of(monkeypatch, 1)
-    data, decoded = bt.open_dataset(write_output(tmp_path, TABLE, "parquet", batch=4), columns=["id", "s"]), []
+    out = write_output(tmp_path, TABLE, "parquet", batch=4)
+    data, decoded = bt.open_dataset(out, columns=["id", "s"], nulls="mask"), []
     read = IndexedPages.read
     monkeypatch.setattr(IndexedPages, "read", lambda *arguments: decoded.append(read(*arguments)) or decoded[-1])
     assert [data[step]["id"][0] for step in (9, 1, 2, 3, 10)] == [36_000, 4000, 8000, 12_000, 40_000]
@@ -140,6 +145,32 @@ def test_a_flipped_bit_in_any_page_never_gives_other_values(names, tmp_path):
             errors.add(str(error))
     assert any("checksum" in error for error in errors)
     assert all(path.name in error for error in errors)
+
+
+@pytest.mark.parametrize("name", ["x", "ragged", "text"])
+def test_a_flipped_bit_in_the_offset_index_never_gives_other_rows(name, tmp_path, monkeypatch):
+    with_pages_of(monkeypatch, 1)
+    table = TABLE.append_column("text", TABLE["id"].cast(pa.string())).select([name])[:12]
+    (path,) = write_output(tmp_path, table, "parquet", batch=4).glob("*.parquet")
+    good, refused = path.read_bytes(), 0
+    file = pa.BufferReader(good)
+    (pages,) = footer.pages_in(file, footer.read_footer(file), [0])
+    for bit in range(pages.offsets[-1] * 8, (len(good) - 8 - pq.read_metadata(path).serialized_size) * 8):
+        damaged = bytearray(good)
+        damaged[bit // 8] ^= 1 << bit % 8
+        path.write_bytes(damaged)
+        for row in (1, 6, 11):
+            try:
+                assert one_row(tmp_path, name, row) == table[name][row].as_py(), bit
+            except bt.TensorError as error:
+                refused += path.name in str(error) or pytest.fail(str(error))
+    assert refused
+
+
+def one_row(out, name, row):
+    manifest = read_manifest(LocalStore(), str(out))
+    shards = Shards(LocalStore(), str(out), manifest, [Column(name)])
+    return np.asarray(shards.rows(row, row + 1)[name][0]).tolist()
 
 
 def test_a_damaged_index_names_the_shard(tmp_path):
