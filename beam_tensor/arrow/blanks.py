@@ -9,7 +9,7 @@ import pyarrow as pa
 from beam_tensor.arrow.bfloat16 import is_bfloat16
 from beam_tensor.arrow.ragged import from_bytes
 from beam_tensor.arrow.schemas import is_ragged
-from beam_tensor.errors import TensorError, suggest, warn
+from beam_tensor.errors import TensorError, suggest
 from beam_tensor.ops.dtypes import resolve_dtype
 from beam_tensor.ops.values import cast_exactly
 
@@ -64,16 +64,16 @@ def blank(type: pa.DataType, value: Any = None, bfloat16: bool = False) -> pa.Ar
         if number.size != 1:
             raise ValueError("a single number is needed")
         if pa.types.is_floating(type) or bfloat16:
-            _warn_of_overflow(value, number)
+            _refuse_overflow(value, number)
         return pa.array(number.reshape(1)) if pa.types.is_boolean(type) else from_bytes(number.reshape(1), type)
     if type in _TEXTS and not isinstance(value, str):
         raise TypeError("a string is needed")
     return pa.array([value], type)
 
 
-def _warn_of_overflow(value: Any, number: np.ndarray) -> None:
+def _refuse_overflow(value: Any, number: np.ndarray) -> None:
     if np.isinf(number.astype(np.float64)).all() and np.isfinite(np.asarray(value, np.float64)).all():
-        warn(f"{number.dtype} cannot hold {value}, which becomes {number.item()}. Choose a value in its range.")
+        raise OverflowError(f"{number.dtype} would make it {number.item()}")
 
 
 def repeat(item: pa.Array, times: int) -> pa.Array:

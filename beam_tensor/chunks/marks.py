@@ -31,7 +31,9 @@ CLOSING_IDS = b"beam_tensor.closing_ids"
 LABELS = b"beam_tensor.labels"
 # On a mask, positions or lengths, which describe other columns and hold no items of their own.
 DERIVED = b"beam_tensor.derived"
-PADDING = (LENGTHS, LEVELS, PAD_VALUE, SEGMENTS, SIDE)
+# On a column with a value for each cell of a padded one, such as its mask: the `LENGTHS` of that column.
+SHAPED_BY = b"beam_tensor.shaped_by"
+PADDING = (LENGTHS, LEVELS, PAD_VALUE, SEGMENTS, SHAPED_BY, SIDE)
 
 # The derived column that is 0 on the filler rows of a short batch.
 ROW_MASK = "row_mask"
@@ -76,14 +78,32 @@ def boundaries_of(field: pa.Field) -> list[int]:
     return integers_of(field, BOUNDARIES)
 
 
+def length_columns(field: pa.Field) -> list[str]:
+    """Return the columns in which `Pad` put the lengths of each level. Its mark names that of the innermost."""
+    if not (last := mark_of(field, LENGTHS)):
+        return []
+    levels = int(mark_of(field, LEVELS) or 1)
+    return names_by_level(last.removesuffix(f"_{levels - 1}") if levels > 1 else last, levels)
+
+
+def names_by_level(first: str, levels: int) -> list[str]:
+    return [first] + [f"{first}_{level}" for level in range(1, levels)]
+
+
 def derived_field(name: str, type: pa.DataType) -> pa.Field:
     return pa.field(name, type, nullable=False, metadata={DERIVED: "true"})
 
 
 def encode_value(value: pa.Array) -> str:
-    """Return an array of one item as text, exactly, whatever its type."""
-    return base64.b64encode(pa.record_batch([value], ["value"]).serialize()).decode()
+    """Return an array of one item as text, exactly, with its type."""
+    batch = pa.record_batch([value], ["value"])
+    return base64.b64encode(batch.schema.serialize().to_pybytes() + batch.serialize().to_pybytes()).decode()
 
 
 def decode_value(text: str, type: pa.DataType) -> pa.Array:
-    return pa.ipc.read_record_batch(pa.py_buffer(base64.b64decode(text)), pa.schema([("value", type)])).column(0)
+    """Return the item as `type`, to which its column may have been widened since."""
+    data = pa.py_buffer(base64.b64decode(text))
+    if pa.ipc.read_message(data).type != "schema":  # some stored outputs have the item alone
+        return pa.ipc.read_record_batch(data, pa.schema([("value", type)])).column(0)
+    value = pa.ipc.open_stream(data).read_next_batch().column(0)
+    return value if value.type == type else value.cast(type)

@@ -7,12 +7,14 @@ import pyarrow as pa
 
 from beam_tensor.arguments import check_choice, check_count, require_new_column
 from beam_tensor.arrow.blanks import blank, repeat
+from beam_tensor.arrow.schemas import ragged_levels
 from beam_tensor.arrow.sizes import fixed_row_bytes
 from beam_tensor.chunks import marks
 from beam_tensor.chunks.accounting import drop_rows
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.cutting import check_uncut, cut_too_late
 from beam_tensor.chunks.outline import Outline, require_unbatched
+from beam_tensor.chunks.padding import default_pad_value
 from beam_tensor.chunks.tally import Fate, count_rows
 from beam_tensor.steps.step import RowStage, Step
 
@@ -77,7 +79,7 @@ def add_filler(step: str, chunk: Chunk, rows: int) -> Chunk:
 def _filler_row(field: pa.Field) -> pa.Array:
     value = marks.mark_of(field, marks.PAD_VALUE)
     if value is None or not pa.types.is_fixed_size_list(field.type):
-        return blank(field.type)
+        return blank(field.type, None if ragged_levels(field.type) else default_pad_value(field))
     levels = [field.type]
     for _ in range(int(marks.mark_of(field, marks.LEVELS) or 1)):
         levels.append(levels[-1].value_type)

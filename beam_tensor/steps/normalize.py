@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from beam_tensor.arguments import check_name
-from beam_tensor.arrow.bfloat16 import as_bfloat16, is_bfloat16
+from beam_tensor.arrow.bfloat16 import DTYPE, as_bfloat16, is_bfloat16
 from beam_tensor.arrow.elements import as_elements
 from beam_tensor.arrow.ragged import allocate
 from beam_tensor.arrow.schemas import ragged_levels
@@ -131,7 +131,7 @@ class NormalizeStep(Fit[Scaling]):
         if (blank := marks.mark_of(field, marks.PAD_VALUE)) and items.type != cells.items.type:
             item = marks.decode_value(blank, cells.lists[0].type.value_type).cast(array.type.value_type, safe=False)
             field = marks.with_marks(field, {marks.PAD_VALUE: marks.encode_value(item)})
-        field = marks.with_marks(field.with_type(array.type), {marks.VOCABULARY: None})
+        field = marks.with_marks(field.with_type(array.type), dict.fromkeys(marks.of_items(field).keys() - {DTYPE}))
         return chunk.with_table(chunk.table.set_column(chunk.table.schema.get_field_index(field.name), field, array))
 
     def _open(self, chunk: Chunk, rows: NDArray[np.bool_] | None = None) -> Cells:

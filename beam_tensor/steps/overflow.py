@@ -15,16 +15,20 @@ from beam_tensor.chunks.accounting import Mask, count_truncation, repeat_rows
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.items import count_real_items, is_counted
 from beam_tensor.chunks.tally import Fate, Tally, count_items, count_rows
-from beam_tensor.errors import RowError, warn
+from beam_tensor.errors import RowError, TensorError
+from beam_tensor.steps.special_tokens import spare_special_tokens
 from beam_tensor.steps.step import RowStage
 
 OVERFLOWS = ("error", "truncate", "split", "drop")
 KEEPS = ("start", "end")
 
 
-def warn_of_unused_keep(step: str, overflow: str, keep: str) -> None:
+def refuse_unused_keep(step: str, overflow: str, keep: str) -> None:
     if overflow == "split" and keep == "end":
-        warn(f"{step}: `keep` is only for truncation, and rows are split from their start. Slide can start at the end.")
+        raise TensorError(
+            f"{step}: `keep` is only for truncation, and rows are split from their start. "
+            "Leave it out, or cut the rows from their end with Slide first."
+        )
 
 
 def too_long(column: Sequences, limits: Sequence[int]) -> Mask:
@@ -59,8 +63,11 @@ def truncate_runs(starts: Indices, lengths: Indices, width: int | Indices, keep:
     return starts + (lengths - kept) if keep == "end" else starts, kept
 
 
-def truncate(chunk: Chunk, columns: Sequence[Sequences], length: int | None, keep: str) -> Chunk:
+def truncate(step: str, chunk: Chunk, columns: Sequence[Sequences], length: int | None, keep: str) -> Chunk:
     """Make the columns plain lists of at most `length` items."""
+    if length is not None:  # of lists of lists, only whole inner ones are lost
+        flat = [column for column in columns if len(column.lengths) == 1]
+        columns = [*spare_special_tokens(step, flat, length, keep), *(c for c in columns if len(c.lengths) > 1)]
     table, truncated, lost = chunk.table, np.zeros(len(chunk), bool), {}
     for column in columns:
         name, lengths, entries = column.field.name, column.lengths[0], _entries(column)

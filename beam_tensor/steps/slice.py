@@ -11,14 +11,17 @@ import pyarrow as pa
 from beam_tensor.arguments import check_names, require_new_column
 from beam_tensor.arrow.conform import conform
 from beam_tensor.arrow.ragged import Indices, lengths_of
+from beam_tensor.arrow.sequences import open_sequences
 from beam_tensor.arrow.sublists import sublists
+from beam_tensor.chunks import marks
 from beam_tensor.chunks.accounting import count_truncation
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.columns import NewColumn, arrange_columns
 from beam_tensor.chunks.items import count_real_items
 from beam_tensor.chunks.outline import Outline
-from beam_tensor.errors import TensorError
+from beam_tensor.errors import RowError, TensorError
 from beam_tensor.steps.lists import open_lists
+from beam_tensor.steps.special_tokens import tokens_at_risk
 from beam_tensor.steps.step import RowStage, Step
 
 
@@ -45,6 +48,7 @@ class SliceStep(Step, RowStage):
         table, truncated = chunk.table, np.zeros(len(chunk), bool)
         for name in self._columns:
             (lists,) = open_lists(self.name, chunk.table, [name])
+            self._refuse_to_cut_special_tokens(chunk.table, name)
             sliced, is_shorter = self._slice(name, chunk.table.field(name).type, lists)
             table = table.set_column(
                 table.schema.get_field_index(name), table.field(name).with_type(sliced.type), sliced
@@ -61,6 +65,25 @@ class SliceStep(Step, RowStage):
 
     def outline_after(self, outline: Outline, before: Outline) -> Outline:
         return replace(outline, size=outline.size and 2 * outline.size) if self._into else outline
+
+    def _refuse_to_cut_special_tokens(self, table: pa.Table, name: str) -> None:
+        """A slice that only limits the length is truncation. Any other, such as a shift, means what it says."""
+        if not self._start and (self._stop or 0) > 0:
+            width, keep, mark = self._stop or 0, "start", marks.CLOSING_IDS
+        elif (self._start or 0) < 0 and self._stop is None:
+            width, keep, mark = -(self._start or 0), "end", marks.OPENING_IDS
+        else:
+            return
+        if not (tokens := marks.integers_of(table.field(name), mark)):
+            return
+        (column,) = open_sequences(self.name, table, [name])
+        if len(column.lengths) == 1 and (at_risk := tokens_at_risk(column, width, keep)).any():
+            raise RowError(
+                int(at_risk.argmax()),
+                f"Slice: column {name!r} would lose the special tokens {tokens}, which its model expects",
+                f"Truncate with Tokenize's `max_length`, or with `overflow: truncate, keep: {keep}` in Pad, Pack or "
+                "Bucket. Those keep them.",
+            )
 
     def _slice(self, name: str, type: pa.DataType, lists: pa.Array) -> tuple[pa.Array, np.ndarray]:
         """Return the slices, and which rows lost something. Lists of one size are of one size afterwards too."""

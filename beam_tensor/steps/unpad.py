@@ -70,23 +70,11 @@ def _lengths(table: pa.Table, field: pa.Field, length_column: str | None) -> pa.
     """Return a column of lengths for each padded level."""
     if length_column is None and marks.mark_of(field, marks.SEGMENTS) in table.schema.names:
         return pa.table({f"the real items of {field.name}": items_by_row(table, field.name)})
-    names = _marked_lengths(field) or [f"{field.name}_length"]
+    names = marks.length_columns(field) or [f"{field.name}_length"]
     if length_column is not None:
-        names = _by_level(length_column, int(marks.mark_of(field, marks.LEVELS) or 1))
+        names = marks.names_by_level(length_column, int(marks.mark_of(field, marks.LEVELS) or 1))
     _check_lengths(table.schema, field, names)
     return table.select(names)
-
-
-def _marked_lengths(field: pa.Field) -> list[str]:
-    """Return the columns in which `Pad` put the lengths of each level. Its mark names that of the innermost."""
-    if not (last := marks.mark_of(field, marks.LENGTHS)):
-        return []
-    levels = int(marks.mark_of(field, marks.LEVELS) or 1)
-    return _by_level(last.removesuffix(f"_{levels - 1}") if levels > 1 else last, levels)
-
-
-def _by_level(first: str, levels: int) -> list[str]:
-    return [first] + [f"{first}_{level}" for level in range(1, levels)]
 
 
 def _check_lengths(schema: pa.Schema, field: pa.Field, names: Sequence[str]) -> None:
@@ -135,5 +123,5 @@ def _checked(column: str, name: str, lengths: pa.Array, widths: Indices, rows: I
 
 def _spent(schema: pa.Schema, used: set[str]) -> list[str]:
     """Return the columns of lengths that `Pad` wrote, and that no padded column needs any longer."""
-    needed = {name for field in schema for name in _marked_lengths(field)}
+    needed = {name for field in schema for name in marks.length_columns(field)}
     return [name for name in used - needed if marks.mark_of(schema.field(name), marks.DERIVED)]

@@ -9,7 +9,6 @@ import beam_tensor as bt
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.summary import summarise
 from beam_tensor.chunks.tally import count_input
-from beam_tensor.errors import TensorWarning
 from beam_tensor.storage.outputs.reporting import report_of
 from tests.packing import best_fit, pieces
 from tests.support import chain, pipeline, read_rows, run_job, shuffled, write_input
@@ -110,14 +109,14 @@ def test_a_packed_column_stays_known_through_the_users_function(job, function, k
     ("steps", "message"),
     [
         (lambda: [bt.Pad("x", 3, side="left", overflow="split", keep="end")], "Slide"),
-        (lambda: [bt.Pad("half", 3, value=-1e9)], "float16 cannot hold -1000000000.0"),
+        (lambda: [bt.Pad("half", 3, value=-1e9)], "float16 would make it -inf"),
         (lambda: [bt.Bucket("x", [25], max_cells=50), bt.Pad("x", multiple_of=16)], "64 cells, above"),
     ],
 )
-def test_a_setting_that_will_surprise_is_warned_of(tmp_path, steps, message):
+def test_a_setting_that_cannot_be_honoured_stops(tmp_path, steps, message):
     table = {"x": [[1]], "half": pa.array([[]], pa.list_(pa.float16()))}
     rows = pipeline() | bt.ReadSequences(write_input(tmp_path, table))
-    with pytest.warns(TensorWarning, match=message):
+    with pytest.raises(bt.TensorError, match=message):
         chain(rows, steps())
 
 

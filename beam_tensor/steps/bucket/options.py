@@ -9,7 +9,7 @@ import numpy as np
 from beam_tensor.arguments import check_choice, check_count, check_names
 from beam_tensor.errors import TensorError
 from beam_tensor.steps.batch import REMAINDERS
-from beam_tensor.steps.overflow import KEEPS, OVERFLOWS, warn_of_unused_keep
+from beam_tensor.steps.overflow import KEEPS, OVERFLOWS, refuse_unused_keep
 from beam_tensor.steps.seeds import Seed
 
 
@@ -37,7 +37,7 @@ class BucketOptions:
         self.sizes, self.max_cells = _sizes(self.boundaries, size, max_cells), max_cells  # rows in each bucket's batch
         self.seed: Seed = Seed("Bucket", seed)
         self.label, self.drops_rows = f"{', '.join(self.columns)}, seed={self.seed}", "drop" in (overflow, remainder)
-        warn_of_unused_keep("Bucket", overflow, keep)
+        refuse_unused_keep("Bucket", overflow, keep)
 
 
 def _check_boundaries(boundaries: Any) -> tuple[int, ...]:

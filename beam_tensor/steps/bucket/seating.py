@@ -35,7 +35,7 @@ def truncated(chunk: Chunk, options: BucketOptions) -> Chunk:
     """Truncate rows to the last boundary, if that is the policy."""
     if options.overflow != "truncate":
         return chunk
-    return truncate(chunk, open_for_bucketing(chunk.table, options), options.boundaries[-1], options.keep)
+    return truncate("Bucket", chunk, open_for_bucketing(chunk.table, options), options.boundaries[-1], options.keep)
 
 
 def seat(

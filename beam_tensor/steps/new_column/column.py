@@ -82,7 +82,9 @@ def put_column(chunk: Chunk, options: ColumnOptions, make: Callable[[Form], pa.A
     field = form.element.with_type(made.type)
     if options.like is not None and (levels := marks.mark_of(table.field(options.like), marks.LEVELS)):
         # Widths that vary by batch are equal within one, so that a reader can make an array of each.
-        field = field.with_metadata({**(field.metadata or {}), marks.LEVELS: levels})
+        source = table.field(options.like)
+        lengths_column = marks.mark_of(source, marks.LENGTHS) or marks.mark_of(source, marks.SHAPED_BY)
+        field = marks.with_marks(field, {marks.LEVELS: levels, marks.SHAPED_BY: lengths_column})
     if not options.missing_only:
         items = count_real_items(pa.table([made], pa.schema([field])))
         return chunk.with_table(table.append_column(field, made), count_items(Fate.IN, items))

@@ -50,7 +50,7 @@ def admit(chunk: Chunk, options: PackOptions) -> tuple[Chunk, Indices]:
 
     kept, rows = drop_rows(chunk, dropped, reasons), np.flatnonzero(~dropped)
     limit = options.length if options.overflow == "truncate" else None
-    admitted = truncate(kept, open_for_packing(kept.table, options), limit, options.keep)
+    admitted = truncate("Pack", kept, open_for_packing(kept.table, options), limit, options.keep)
     try:
         for column in open_for_packing(admitted.table, options):
             refuse_null_items("Pack", column, "Replace it in MapTables first.")

@@ -1,11 +1,11 @@
 """The arguments of `Pack`, checked."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from beam_tensor.arguments import check_choice, check_count, check_name, check_names
 from beam_tensor.arrow.blanks import values_by_column
-from beam_tensor.steps.overflow import KEEPS, OVERFLOWS, warn_of_unused_keep
+from beam_tensor.steps.overflow import KEEPS, OVERFLOWS, refuse_unused_keep
 from beam_tensor.steps.pack.segments import DEFAULT_WITHIN
 
 
@@ -30,12 +30,14 @@ class PackOptions:
             self.overflow = "split"
         self.length, self.within = check_count("Pack: length", length), check_count("Pack: within", within)
         self.values = values_by_column("Pack: value", value, self.columns)
-        # None leaves a column's first items as they are.
-        self.first_values = values_by_column("Pack: first_value", first_value, self.columns)
+        # A column that is not in here has its default, and None leaves a column's first items as they are.
+        firsts = values_by_column("Pack: first_value", first_value, self.columns)
+        given = first_value if isinstance(first_value, Mapping) else () if first_value is None else self.columns
+        self.first_values = {name: firsts[name] for name in given}
         self.keep = check_choice("Pack: keep", keep, KEEPS)
         self.segment_column, self.position_column = (
             None if name is None else check_name(f"Pack: {argument}", name)
             for argument, name in (("segment_column", segment_column), ("position_column", position_column))
         )
         self.label = ", ".join(self.columns)
-        warn_of_unused_keep("Pack", self.overflow, keep)
+        refuse_unused_keep("Pack", self.overflow, keep)

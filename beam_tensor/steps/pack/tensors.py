@@ -13,6 +13,7 @@ from beam_tensor.arrow.sizes import fixed_bytes, row_bytes
 from beam_tensor.chunks import marks
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.padding import default_pad_value, holds_labels
 from beam_tensor.kernels.packing import label_segments
 from beam_tensor.steps.pack.gather import SEGMENT_LENGTHS
 from beam_tensor.steps.pack.options import PackOptions
@@ -81,7 +82,9 @@ class PackTensors(RowStage):
 def _tensor(
     field: pa.Field, items: pa.Array, slots: Slots, firsts: Indices, options: PackOptions
 ) -> tuple[pa.Field, pa.Array]:
-    value, first_value = options.values[field.name], options.first_values[field.name]
+    value = default_pad_value(field) if options.values[field.name] is None else options.values[field.name]
+    # A causal model predicts a label from the cell before it, which for a first label is another sequence's.
+    first_value = options.first_values.get(field.name, marks.IGNORED_LABEL if holds_labels(field) else None)
     if pa.types.is_null(items.type):  # no row has an item, so the pad value alone decides the type
         items = pa.array([], pa.scalar(0 if value is None else value).type)
     if first_value is not None:

@@ -5,8 +5,9 @@ from typing import Any
 
 from beam_tensor.arguments import check_choice, check_count, check_name, check_names
 from beam_tensor.arrow.blanks import values_by_column
+from beam_tensor.chunks import marks
 from beam_tensor.errors import TensorError
-from beam_tensor.steps.overflow import KEEPS, OVERFLOWS, warn_of_unused_keep
+from beam_tensor.steps.overflow import KEEPS, OVERFLOWS, refuse_unused_keep
 
 
 class PadOptions:
@@ -37,10 +38,10 @@ class PadOptions:
         self.mask_column = _optional_name("mask_column", mask_column)
         self.position_column = _optional_name("position_column", position_column)
         self.label, self.drops_rows = ", ".join(self.columns), overflow == "drop" and length is not None
-        warn_of_unused_keep("Pad", overflow, keep)
+        refuse_unused_keep("Pad", overflow, keep)
 
     def length_columns(self, levels: int) -> list[str]:
-        return [self.length_column] + [f"{self.length_column}_{level}" for level in range(1, levels)]
+        return marks.names_by_level(self.length_column, levels)
 
 
 def _check_length(length: Any, multiple_of: int) -> tuple[int, ...]:

@@ -8,15 +8,15 @@ import numpy as np
 
 from beam_tensor.arrow.sizes import row_bytes
 from beam_tensor.chunks import marks
-from beam_tensor.chunks.accounting import drop_rows, with_columns, with_recounted
+from beam_tensor.chunks.accounting import drop_rows
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.outline import Outline, Positions
-from beam_tensor.errors import TensorError, warn
+from beam_tensor.errors import TensorError
 from beam_tensor.steps.overflow import SplitLongRows, too_long
+from beam_tensor.steps.pad.again import RemoveOldPadding
 from beam_tensor.steps.pad.options import PadOptions
 from beam_tensor.steps.pad.tensors import NEEDS_BATCHES, open_for_padding, pad, padded_row_bytes
 from beam_tensor.steps.step import RowStage, Step
-from beam_tensor.steps.unpad import unpad
 
 
 class PadStep(PadOptions, Step, RowStage):
@@ -26,7 +26,7 @@ class PadStep(PadOptions, Step, RowStage):
     def stages(self, outline: Outline, chunk_bytes: int) -> Sequence[RowStage]:
         stages: list[RowStage] = []
         if outline.schema is None or any(map(marks.has_padding, outline.schema)):
-            stages.append(_RemoveOldPadding(self))
+            stages.append(RemoveOldPadding(self))
         if self.length is None:
             if outline.positions is not Positions.KNOWN:
                 raise TensorError(NEEDS_BATCHES)
@@ -49,34 +49,8 @@ class PadStep(PadOptions, Step, RowStage):
             cells = max(most // boundary * width for boundary, width in zip(before.boundaries, widths, strict=True))
             if cells > most:
                 mend = "Leave out `length`" if self.length else f"Make each boundary a multiple of {self.multiple_of}"
-                warn(f"Pad: some batches get {cells} cells, above Bucket's max_cells {most}. {mend}.")
+                raise TensorError(f"Pad: a batch would get {cells} cells, above Bucket's max_cells {most}. {mend}.")
         return outline
-
-
-@dataclass(frozen=True)
-class _RemoveOldPadding(RowStage):
-    """Gives a column that was padded before its true rows again. Masks that are padded with it follow suit."""
-
-    options: PadOptions
-    bounded_growth = True
-
-    def __call__(self, chunk: Chunk, /) -> Chunk:
-        table, options = chunk.table, self.options
-        fields = [field for field in table.schema if field.name in options.columns]
-        if not (padded := [field for field in fields if marks.has_padding(field)]):
-            return chunk
-        masks = [field.name for field in fields if marks.mark_of(field, marks.DERIVED)]
-        for field in padded:
-            if marks.mark_of(field, marks.LENGTHS) not in table.schema.names:
-                kind = "packed" if marks.mark_of(field, marks.LENGTHS) is None else "padded, and its lengths are gone"
-                raise TensorError(
-                    f"Pad: column {field.name!r} is already {kind}, so its padding would count as items. "
-                    "Put Unpad before Pad, while the column still has its lengths or segments."
-                )
-            table, masks = unpad(table, [field.name, *masks], side=marks.mark_of(field, marks.SIDE) or "right"), []
-        remade = {options.mask_column, options.position_column} - {*options.columns}
-        stale = [field.name for field in table.schema if field.name in remade and marks.mark_of(field, marks.DERIVED)]
-        return with_columns(with_recounted(chunk, table), table.drop_columns(stale))
 
 
 @dataclass(frozen=True)

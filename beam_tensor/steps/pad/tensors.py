@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,11 +18,13 @@ from beam_tensor.arrow.sizes import fixed_bytes
 from beam_tensor.chunks import marks
 from beam_tensor.chunks.accounting import count_truncation
 from beam_tensor.chunks.chunk import Chunk
+from beam_tensor.chunks.padding import default_pad_value, innermost
 from beam_tensor.chunks.tally import Fate, count_items
 from beam_tensor.errors import TensorError
 from beam_tensor.steps.overflow import count_opened, refuse_long_rows, too_long, truncate_runs
 from beam_tensor.steps.pad.options import PadOptions
 from beam_tensor.steps.slots import Slots
+from beam_tensor.steps.special_tokens import spare_special_tokens
 
 NEEDS_BATCHES = "Pad: without `length`, each batch gets its own width. Set `length`, or put Batch or Bucket first."
 
@@ -36,13 +39,13 @@ def pad(chunk: Chunk, options: PadOptions) -> Chunk:
     columns = open_for_padding(table, options)
     if options.overflow != "truncate":
         refuse_long_rows("Pad", columns[0], options.length or (), "`length`")
+    elif options.length:
+        columns = spare_special_tokens("Pad", columns, options.length[-1], options.keep)
     levels = _lay_out(columns, options, chunk.batches)
     for column in columns:
         index = table.schema.get_field_index(column.field.name)
         table = table.set_column(index, *_pad_column(column, levels, options))
-    for argument, name, array in _derived_columns(levels, options):
-        require_new_column("Pad", name, table.schema.names, f"Set `{argument}` to another name.")
-        table = table.append_column(marks.derived_field(name, array.type), array)
+    table = _with_derived_columns(table, levels, options)
     nulls = count_items(Fate.NULL, {column.field.name: count_null_items(column) for column in columns})
     lost = dict.fromkeys(options.columns, len(columns[0].items) - int(levels[-1].lengths.sum()))
     padded = chunk.with_table(table, count_opened(columns) + nulls)
@@ -118,28 +121,52 @@ def _pad_column(column: Sequences, levels: Sequence[Slots], options: PadOptions)
         refuse_null_items("Pad", column, "Set `null_items` to pad, to put the pad value in its place.")
     if pa.types.is_null(column.items.type):  # no row has an item, so the pad value alone decides the type
         column = replace(column, items=pa.nulls(len(column.items), pa.scalar(0 if value is None else value).type))
-    blank = blank_for("Pad", field, column.items.type, value)
-    array = _nest(levels, levels[-1].fill(fill_nulls(column.items, blank), blank))
+    blank = _chosen_blank(field, column.items.type, value)
+    filler = blank_for("Pad", field, column.items.type, None) if blank is None else blank
+    array = _nest(levels, levels[-1].fill(fill_nulls(column.items, filler), filler))
 
     metadata = marks.of_items(field)
     metadata |= {marks.LENGTHS: options.length_columns(len(levels))[-1], marks.LEVELS: str(len(levels))}
     if options.side == "left":
         metadata[marks.SIDE] = "left"
-    if value is not None:
+    if blank is not None:
         metadata[marks.PAD_VALUE] = marks.encode_value(blank)
     return pa.field(field.name, array.type, nullable=False, metadata=metadata), array
 
 
-def _derived_columns(levels: Sequence[Slots], options: PadOptions) -> list[tuple[str, str, pa.Array]]:
-    derived = [
-        ("length_column", name, _nest(levels[:level], pa.array(levels[level].lengths)))
-        for level, name in enumerate(options.length_columns(len(levels)))
-    ]
-    if options.mask_column:
-        derived.append(("mask_column", options.mask_column, _nest(levels, levels[-1].mask())))
-    if options.position_column:
-        derived.append(("position_column", options.position_column, _nest(levels, levels[-1].positions())))
-    return derived
+def _chosen_blank(field: pa.Field, type: pa.DataType, value: Any) -> pa.Array | None:
+    """Return the step's pad value, or else the one that the column was padded with before, or else its own."""
+    if value is None and (earlier := marks.mark_of(field, marks.PAD_VALUE)):
+        return marks.decode_value(earlier, type)
+    value = default_pad_value(field) if value is None else value
+    return None if value is None else blank_for("Pad", field, type, value)
+
+
+def _with_derived_columns(table: pa.Table, levels: Sequence[Slots], options: PadOptions) -> pa.Table:
+    """Add the lengths, the mask and the positions. Those of an earlier padding of these columns are made again."""
+    names = options.length_columns(len(levels))
+    earlier = [field for field in table.schema if marks.mark_of(field, marks.SHAPED_BY) == names[-1]]
+    table = table.drop_columns([field.name for field in earlier])
+    for level, name in enumerate(names):
+        table = _append(table, "length_column", name, _nest(levels[:level], pa.array(levels[level].lengths)), None)
+    for field in earlier:
+        if not marks.mark_of(field, marks.DERIVED) or innermost(field.type) not in (pa.int8(), pa.int32()):
+            raise TensorError(
+                f"Pad: column {field.name!r} has the shape of an earlier padding of {options.columns[0]!r}. "
+                "Add it to `columns`, or leave it out with Select."
+            )
+    kinds = [("mask_column", pa.int8(), Slots.mask), ("position_column", pa.int32(), Slots.positions)]
+    for argument, type, make in kinds:
+        remade = [field.name for field in earlier if innermost(field.type) == type]
+        for name in filter(None, dict.fromkeys([getattr(options, argument), *remade])):
+            table = _append(table, argument, name, _nest(levels, make(levels[-1])), names[-1])
+    return table
+
+
+def _append(table: pa.Table, argument: str, name: str, array: pa.Array, shaped_by: str | None) -> pa.Table:
+    require_new_column("Pad", name, table.schema.names, f"Set `{argument}` to another name.")
+    field = marks.with_marks(marks.derived_field(name, array.type), {marks.SHAPED_BY: shaped_by})
+    return table.append_column(field, array)
 
 
 def _nest(levels: Sequence[Slots], cells: pa.Array) -> pa.Array:
