@@ -5,4 +5,4 @@ steps:
   - normal: {column: embedding, shape: [128], std: 0.02, truncate: 2, seed: 7}
   - fill: {column: accumulator, value: 0}
 # Random values hardly compress, and Arrow shards can be memory-mapped.
-output: {path: out/embedding/, format: arrow}
+output: {path: out-embedding/, format: arrow}

@@ -87,6 +87,11 @@ def show_manifest(title: str, manifest: Manifest, with_origin: bool = False) -> 
         facts.append(
             ("" if index else "dropped", f"{step.name}: {step.rows_dropped:,} of {plural(step.rows_in, 'row')}")
         )
+    for step in report.steps:
+        if step.rows_reasoning_left_out:
+            facts.append(
+                ("left out", f"{step.name}: earlier reasoning in {plural(step.rows_reasoning_left_out, 'row')}")
+            )
     sources = [(name, counts) for step in report.steps for name, counts in step.sources.items()]
     for index, (name, source) in enumerate(sources):
         facts.append(("" if index else "mix", f"{name}: {source.share:.1%}, in {source.passes:,.3g} passes"))

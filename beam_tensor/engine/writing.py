@@ -25,9 +25,12 @@ from beam_tensor.engine.flushing import await_flushes, forget_flushes, store_tha
 from beam_tensor.engine.options import runs_locally
 from beam_tensor.engine.provenance import InputList, provenance
 from beam_tensor.errors import TensorError
+from beam_tensor.steps.attachment import Attachment
 from beam_tensor.storage.outputs import commit
 from beam_tensor.storage.outputs.commit_plan import CommitPlan, StagedOutput, plan_commit
 from beam_tensor.storage.outputs.destination import Destination, check_destination
+from beam_tensor.storage.outputs.joining import group_shards, join
+from beam_tensor.storage.outputs.manifest import encode_schema
 from beam_tensor.storage.outputs.staging import (
     Output,
     StagedFile,
@@ -61,11 +64,23 @@ def write(
     fitted: Mapping[str, beam.PCollection],
     paths_read: Sequence[str],
     job: dict[str, Any] | None,
+    *,
+    files: Mapping[str, bytes | Attachment] | None = None,
+    input_schema: Mapping[str, pa.Schema] | None = None,
 ) -> beam.PCollection:
-    """Write each of the destination's members, and the fitted tables. Returns one dict: each folder's manifest."""
-    pipeline = members[0].chunks.pipeline
+    """Write each of the destination's members, and the fitted tables. Returns one dict: each folder's manifest.
+
+    `files` are committed in `_fitted/` under their names, beside each fitted table's `<name>.parquet`. An attachment is
+    read on a worker. `input_schema` has the schema of each of the job's inputs by its name, for the manifests.
+    """
+    pipeline, files = members[0].chunks.pipeline, dict(files or {})
+    table_names = [f"{name}.parquet" for name in fitted]
+    if taken := sorted(files.keys() & {*table_names, "", ".", ".."}):
+        raise TensorError(f"WriteTensors: {taken[0]!r} cannot name a further file in _fitted. Choose another name.")
     check_destination(store_for, destination, paths_read)
     writer, staged, expected = _Writer(destination), [], []
+    # Steps that start from this run even if there was no element at all, so a manifest is always written.
+    start = pipeline | beam.Impulse()
     for index, (output, (chunks, outline, inputs)) in enumerate(zip(destination.members, members, strict=True)):
         tag = index or ""
         if outline.schema is not None:
@@ -76,15 +91,22 @@ def write(
         schemas = keyed | f"Distinct{tag}" >> apply(_key_of, bytes)
         agreed = shards | f"Agree{tag}" >> apply(partial(writer.agree, output), StagedShard, AsList(schemas))
         staged.append(funnel(agreed, f"Funnel{tag}"))
+        if output.shard_bytes:
+            group = partial(_groups, output.shard_bytes)
+            groups = share(start | f"Groups{tag}" >> apply(group, _Group, AsList(staged[-1])), f"ShareGroups{tag}")
+            joined = groups | f"Join{tag}" >> apply(partial(writer.join, output), StagedShard)
+            staged[-1] = funnel(joined, f"FunnelJoined{tag}")
     for index, tables in enumerate(fitted.values()):
         staged.append(tables | f"StageFitted{index}" >> apply(writer.stage_fitted, StagedFile))
     if runs_locally(pipeline):
         stop = commit.complete_if_begun if checkpoint.folder_of(pipeline) else commit.abandon
         cleanup.at_exit(destination.run, partial(stop, store_for, destination))
 
-    make_plan = partial(writer.plan, expected, list(fitted), provenance(job))
-    # From an impulse, so that the manifest is written even if there was no element at all.
-    plan = pipeline | beam.Impulse() | "Plan" >> apply(make_plan, CommitPlan, *map(AsList, staged))
+    shared = provenance(job)
+    if input_schema is not None:
+        shared["input_schema"] = {name: encode_schema(schema) for name, schema in input_schema.items()}
+    make_plan = partial(writer.plan, expected, table_names, files, shared)
+    plan = start | "Plan" >> apply(make_plan, CommitPlan, *map(AsList, staged))
     placed = share(plan | "Begin" >> apply(writer.begin, _Share), "Share") | "Place" >> apply(writer.place, int)
     return plan | "Finish" >> apply(writer.finish, dict[str, Any], AsList(placed))
 
@@ -95,6 +117,11 @@ class _Staging(Applying):
 
     def finish_bundle(self) -> None:
         await_flushes()
+
+
+@dataclass(frozen=True)
+class _Group:
+    shards: list[StagedShard]
 
 
 class _Share(NamedTuple):
@@ -122,6 +149,12 @@ class _Writer:
             _keep(output.folder, agreed.files)
         yield agreed
 
+    def join(self, output: Output, group: _Group) -> Iterator[StagedShard]:
+        with cleanup.writing_to(output.run):
+            joined = join(store_for(output.folder), output, group.shards)
+        _keep(output.folder, joined.files)
+        yield joined
+
     def stage_fitted(self, table: pa.Table) -> Iterator[StagedFile]:
         folder, run = self.destination.fitted_folder, self.destination.run
         with cleanup.writing_to(run):
@@ -130,7 +163,13 @@ class _Writer:
         yield file
 
     def plan(
-        self, expected: Sequence[_Expected], names: Sequence[str], shared: Mapping[str, Any], _: bytes, *staged: Any
+        self,
+        expected: Sequence[_Expected],
+        names: Sequence[str],
+        files: Mapping[str, bytes | Attachment],
+        shared: Mapping[str, Any],
+        _: bytes,
+        *staged: Any,
     ) -> Iterator[CommitPlan]:
         shards, fitted = staged[: len(expected)], staged[len(expected) :]
         # Prism starts each step here even after an earlier one has failed.
@@ -138,7 +177,13 @@ class _Writer:
             raise rows_missing(0)
         with cleanup.writing_to(self.destination.run):
             outputs = list(map(_complete, self.destination.members, expected, shards))
-        yield plan_commit(self.destination, outputs, {n: f for n, (f,) in zip(names, fitted, strict=True)}, shared)
+            further = {name: self._stage_further(content) for name, content in files.items()}
+        tables = {name: file for name, (file,) in zip(names, fitted, strict=True)}
+        yield plan_commit(self.destination, outputs, tables | further, shared)
+
+    def _stage_further(self, content: bytes | Attachment) -> StagedFile:
+        folder, data = self.destination.fitted_folder, content.read() if isinstance(content, Attachment) else content
+        return stage_file(store_for(folder), folder, self.destination.run, lambda sink: sink.write(data))
 
     def begin(self, plan: CommitPlan) -> Iterator[_Share]:
         with cleanup.writing_to(self.destination.run):
@@ -158,6 +203,10 @@ class _Writer:
         for folder in plan.manifests:
             FileSystems.report_sink_lineage(folder)
         yield {folder: json.loads(text) for folder, text in plan.manifests.items()}
+
+
+def _groups(shard_bytes: int, _: bytes, shards: list[StagedShard]) -> Iterator[_Group]:
+    return map(_Group, group_shards(shards, shard_bytes))
 
 
 def _keep(folder: str, files: Sequence[StagedFile]) -> None:

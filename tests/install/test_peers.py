@@ -85,6 +85,52 @@ def test_they_read_the_output(tmp_path, format):
         assert np.stack(pd.read_parquet(tmp_path / "out")["x"]).tolist() == expected
 
 
+def test_load_dataset_opens_an_output_and_notices_when_it_is_replaced(tmp_path):
+    out = tmp_path / "out"
+    for rows in (TABLE, TABLE[:30]):
+        source = write_input(tmp_path / f"in{len(rows)}", rows)
+        run_job(source, [bt.Pad("x", 12), bt.Batch(8)], out, SMALL_CHUNKS, overwrite=True, shard_bytes=8000)
+        data = datasets.load_dataset(str(out), cache_dir=tmp_path / "cache")
+        assert list(data) == ["train"]
+        assert list(data["train"]["x"]) == [padded(x, 12) for x in rows["x"].to_pylist()]
+
+
+def test_load_dataset_opens_splits_whatever_their_names_and_leaves_out_the_rest(tmp_path):
+    out, names = tmp_path / "out", {"train": "train", "held-out": "held_out", "all": "all_"}
+    steps = [
+        {"vocabulary": {"columns": "x"}},
+        {"filter": {"where": "id > 3"}},
+        {"split": {"by": "id", "fractions": {"train": 0.5, "held-out": 0.25, "all": 0.25}}},
+    ]
+    branches = {"train": [], "held-out": [], "all": []}
+    job = {"input": str(write_input(tmp_path / "in", TABLE)), "steps": steps, "output": str(out)}
+    bt.run({**job, "branches": branches, "dead_letters": str(out / "_dropped")}, ["--runner=FnApiRunner"])
+
+    data = datasets.load_dataset(str(out), cache_dir=tmp_path / "cache")
+
+    assert {split: data[split].to_list() for split in data} == {new: read_rows(out / old) for old, new in names.items()}
+    assert datasets.load_dataset(str(out / "all"), cache_dir=tmp_path / "cache")["train"].to_list() == read_rows(
+        out / "all"
+    )
+
+
+def test_load_dataset_opens_branches_with_other_columns_by_name_and_passes_over_an_empty_one(tmp_path):
+    out = tmp_path / "out"
+    branches = {
+        "ragged": [],
+        "dense": [{"pad": {"columns": "x", "length": 12}}],
+        "none": [{"filter": {"where": "id < 0"}}],
+    }
+    job = {"input": str(write_input(tmp_path / "in", TABLE)), "branches": branches, "output": str(out)}
+    bt.run(job, ["--runner=FnApiRunner"])
+
+    for name in ("ragged", "dense"):
+        data = datasets.load_dataset(str(out), name, split=name, cache_dir=tmp_path / "cache")
+        assert data.to_list() == read_rows(out / name)
+    with pytest.raises(ValueError, match=r"pick one among the available configs: \['ragged', 'dense'\]"):
+        datasets.load_dataset(str(out), cache_dir=tmp_path / "cache")
+
+
 def test_the_command_reads_what_pandas_wrote_without_loading_it(tmp_path):
     pd.DataFrame({"x": [[1], [2, 3]]}).to_parquet(tmp_path / "in.parquet")
     (tmp_path / "job.yaml").write_text("{input: in.parquet, steps: [pad: {columns: x, length: 2}], output: out}")

@@ -1,5 +1,6 @@
 """WriteTensors in a pipeline. What a commit does to a folder is tested without one, in tests/storage/outputs."""
 
+import dataclasses
 import json
 import os
 from datetime import UTC, datetime
@@ -10,7 +11,13 @@ import pytest
 
 import beam_tensor as bt
 from beam_tensor.engine import cleanup, provenance
+from beam_tensor.engine.outline import outline_of
+from beam_tensor.engine.writing import Member, write
+from beam_tensor.steps.attachment import Attachment
 from beam_tensor.storage.outputs import commit
+from beam_tensor.storage.outputs.destination import Destination
+from beam_tensor.storage.outputs.folders import open_manifest
+from beam_tensor.storage.outputs.staging import Output
 from beam_tensor.storage.outputs.verify import verify
 from beam_tensor.storage.store import LocalStore
 from tests.support import (
@@ -45,7 +52,7 @@ def test_a_dict_is_one_output_for_each_name_and_each_lists_its_own_inputs(tmp_pa
 
     assert result == {name: read_manifest(out / name) for name in "abc"}
     assert [read_rows(out / name) for name in "abc"] == [TABLE[:rows].to_pylist() for rows in (60, 9, 1)]
-    assert (sorted(os.listdir(out)), faults(out)) == (["_outputs.json", "a", "b", "c"], [])
+    assert (sorted(os.listdir(out)), faults(out)) == ([".huggingface.yaml", "_outputs.json", "a", "b", "c"], [])
     files = {str(path): path.stat().st_size for path in first.iterdir()}
     listed = json.loads((out / "a" / result["a"]["inputs"]["list"]).read_text())
     assert {file["path"]: file["bytes"] for file in listed} == files
@@ -99,3 +106,66 @@ def test_a_local_job_that_is_interrupted_in_its_commit_completes_it(tmp_path, mo
     cleanup.clean_up()
 
     assert (read_rows(tmp_path), faults(tmp_path)) == ([{"id": 0}, {"id": 1}], [])
+
+
+def test_joined_shards_hold_the_same_rows_and_are_the_same_bytes_when_bundles_repeat(tmp_path):
+    source, steps = write_input(tmp_path / "in", TABLE, 3), lambda: [bt.Pad("x", 12), bt.Batch(4)]
+    small = run_job(source, steps(), tmp_path / "small", SMALL_CHUNKS)
+    limit = sum(shard["bytes"] for shard in small["shards"]) * 2 // 3
+    joined = run_job(source, steps(), tmp_path / "a", SMALL_CHUNKS, shard_bytes=limit)
+    flags = ["--direct_runner_bundle_repeat=1", "--direct_num_workers=2", "--direct_running_mode=multi_threading"]
+    again = run_job(source, steps(), tmp_path / "b", SMALL_CHUNKS, *flags, shard_bytes=limit)
+
+    assert len(joined["shards"]) == 2 < len(small["shards"])
+    assert (joined["digest"], joined["report"]) == (again["digest"], small["report"])
+    assert read_rows(tmp_path / "a") == read_rows(tmp_path / "small")
+    assert (faults(tmp_path / "b"), list(tmp_path.rglob("_beam-tensor*"))) == ([], [])
+
+
+def test_megatron_joins_its_chunks_by_default_and_may_have_no_element(tmp_path):
+    table = TABLE.select(["x"])
+    full = run_job(write_input(tmp_path / "in", table, 3), [], tmp_path / "a", SMALL_CHUNKS, format="megatron")
+    empty = run_job(beam.Create([]), [bt.FromRows(table.schema)], tmp_path / "b", format="megatron")
+    assert [[shard["rows"] for shard in manifest["shards"]] for manifest in (full, empty)] == [[60], [0]]
+    assert len(full["shards"][0]["joined"]) > 1
+
+
+def test_further_files_are_committed_verified_and_removed_as_fitted_tables_are(tmp_path, monkeypatch):
+    out, attachment = tmp_path / "out", Attachment.of(b"tokens")
+    (tmp_path / "staged").mkdir()
+    (tmp_path / "staged" / attachment.file_name).write_bytes(attachment.packed)
+    monkeypatch.setenv("SEMI_PERSISTENT_DIRECTORY", str(tmp_path))
+    schema = pa.schema([pa.field("x", pa.list_(pa.field("item", pa.int8(), False), 2), metadata={"a": "b"})])
+
+    def run(name, **keywords):
+        with pipeline() as p:
+            rows = p | bt.Rows(2)
+            destination = Destination(str(out), (Output(str(out / name), "arrow", True, f"run{len(keywords)}"),))
+            write(destination, [Member(rows, outline_of(rows), None)], {}, [], None, **keywords)
+        return open_manifest(LocalStore(), str(out / name))
+
+    manifest = run("train", files={"a.json": attachment.staged(), "b": b"old"}, input_schema={"": schema})
+    assert [(out / "train" / file.name).read_bytes() for file in manifest.fitted] == [b"tokens", b"old"]
+    assert manifest.decode_input_schema()[""].equals(schema, check_metadata=True)
+    (out / "_fitted/b").write_text("OLD")
+    assert faults(out) == [("damaged", "_fitted/b")]
+
+    run("", files={"b": b"new"})
+    assert ([(path.name, path.read_text()) for path in (out / "_fitted").iterdir()], faults(out)) == (
+        [("b", "new")],
+        [],
+    )
+    (out / "_outputs.json").unlink()
+    (out / "_fitted/b").unlink()
+    assert faults(out) == [("missing", "_fitted/b")]
+
+
+def test_a_dofn_that_loses_items_stops_the_job_and_map_tables_counts_them(tmp_path):
+    def emptied(table):
+        return table.set_column(1, table.field(1), pa.array([[]] * len(table), table.field(1).type))
+
+    source = write_input(tmp_path / "in", TABLE)
+    by_hand = beam.Map(lambda chunk: dataclasses.replace(chunk, table=emptied(chunk.table))).with_output_types(bt.Chunk)
+    with pytest.raises(Exception, match="A DoFn of yours changed the chunks"):
+        run_job(source, [by_hand], tmp_path / "out")
+    assert run_job(source, [bt.MapTables(emptied)], tmp_path / "out")["report"]["items_out"] == 0

@@ -1,8 +1,8 @@
 """Turning a job's staged files into its finished outputs, all as one.
 
-1. `begin` marks the root record unfinished, and removes every old manifest.
+1. `begin` notes in a journal which shards are ours, marks the root record unfinished, and removes every old manifest.
 2. `place`, which workers share, renames the staged files and deletes stale ones.
-3. `finish` writes the manifests, and then the root record.
+3. `finish` writes the manifests and then the root record, and deletes the journals.
 
 So no old manifest ever stands beside a new shard or a new manifest. A runner may repeat a step, run two attempts of it
 at once, or let one run on after the commit is over. An attempt that finds itself overtaken completes the commit again.
@@ -23,7 +23,9 @@ from beam_tensor.errors import TensorError
 from beam_tensor.storage.outputs.commit_plan import CommitPlan, Move
 from beam_tensor.storage.outputs.destination import Destination, Survey, check_replaceable, survey
 from beam_tensor.storage.outputs.folders import TEMPORARY
+from beam_tensor.storage.outputs.hugging_face import DATASET_CARD
 from beam_tensor.storage.outputs.manifest import INPUT_LIST, MANIFEST, SHARD_NAME, checksum_of
+from beam_tensor.storage.outputs.ownership import JOURNAL, foreign_error, has_record, journal_of
 from beam_tensor.storage.outputs.root_record import ROOT_RECORD, RootRecord
 from beam_tensor.storage.outputs.staging import writing
 from beam_tensor.storage.store import Store, Stores, read_if_present
@@ -104,6 +106,8 @@ def finish(stores: Stores, destination: Destination, plan: CommitPlan) -> None:
             except FileNotFoundError:  # another attempt has cleared up
                 if not tries_left:
                     raise
+        for folder in plan.manifests:
+            stores(folder).delete([f"{folder}/{_journal(destination)}"])
         discard(stores, destination)
 
 
@@ -136,6 +140,7 @@ def _take_over(stores: Stores, destination: Destination, plan: CommitPlan) -> Su
     for _ in range(2):  # again if there was another job, for what it did until it was stopped
         found = survey(stores, destination)
         check_replaceable(destination, found, partial(_is_published, stores, documents))
+        _check_no_shard_arrived(stores, destination, found)
         for folder, moves in plan.moves.items():
             _check_placed(stores(folder), folder, [move for move in moves if move.source not in found.names[folder]])
         foreign = {
@@ -149,10 +154,25 @@ def _take_over(stores: Stores, destination: Destination, plan: CommitPlan) -> Su
     return found
 
 
+def _check_no_shard_arrived(stores: Stores, destination: Destination, found: Survey) -> None:
+    """Refuse to replace shards that somebody else has put in a folder while the job ran."""
+    for output in destination.members:
+        folder, names = output.folder, found.names[output.folder]
+        shards = set(filter(SHARD_NAME.match, names))
+        if not shards or has_record(names) or folder in found.unfinished:
+            continue
+        # A listing takes time, so it may show the shards of another attempt and not yet its journal.
+        if not any(stores(folder).file(f"{folder}/{name}") for name in (_journal(destination), MANIFEST)):
+            raise foreign_error(folder, shards)
+
+
 def _withdraw(stores: Stores, destination: Destination, plan: CommitPlan, found: Survey) -> None:
     documents, path = _documents(stores, destination, plan), f"{destination.root}/{ROOT_RECORD}"
     old = [f"{folder}/{MANIFEST}" for folder, names in found.names.items() if MANIFEST in names]
     old = [manifest for manifest in old if not _is_published(stores, documents, manifest)]
+    for folder in plan.manifests:
+        journal = journal_of([*found.names[folder], *(move.target for move in plan.moves[folder])])
+        _put(stores(folder), destination, f"{folder}/{_journal(destination)}", journal)
     if path in documents:
         records = [RootRecord.model_validate_json(plan.record), *filter(None, [found.record])]
         cleared = [folder for folder in found.names if folder != destination.fitted_folder]
@@ -175,6 +195,9 @@ def _tasks(destination: Destination, plan: CommitPlan, found: Survey) -> Iterato
             stale = sorted(left & old_fitted)
         else:
             stale = sorted(name for name in left if SHARD_NAME.match(name) or name == INPUT_LIST)
+            stale += [DATASET_CARD] * (DATASET_CARD in left and folder not in plan.cards)
+            kept = _journal(destination) if folder in plan.manifests else None
+            stale += sorted(name for name in left if name.startswith(JOURNAL) and name != kept)
         stale += sorted(name for name in left if name.startswith(TEMPORARY))
         for start in range(0, len(moves), _TASK_FILES):
             yield Task(folder, moves=moves[start : start + _TASK_FILES])
@@ -195,8 +218,9 @@ def _publish(stores: Stores, destination: Destination, plan: CommitPlan) -> None
 
 
 def _documents(stores: Stores, destination: Destination, plan: CommitPlan) -> dict[str, str]:
-    """Return the manifests and the root record by path, in the order in which they appear."""
-    documents = {f"{folder}/{MANIFEST}": text for folder, text in reversed(plan.manifests.items())}
+    """Return the cards, the manifests and the root record by path, in the order in which they appear."""
+    documents = {f"{folder}/{DATASET_CARD}": text for folder, text in plan.cards.items()}
+    documents |= {f"{folder}/{MANIFEST}": text for folder, text in reversed(plan.manifests.items())}
     path = f"{destination.root}/{ROOT_RECORD}"
     # The manifest of a lone output says all there is to say.
     if list(plan.manifests) != [destination.root] or plan.moves[destination.fitted_folder] or stores(path).file(path):
@@ -234,6 +258,10 @@ def _put(store: Store, destination: Destination, path: str, text: str) -> None:
 
 def _claim(destination: Destination) -> str:
     return f"{destination.root}/{_COMMITTING}{destination.run}-claim"
+
+
+def _journal(destination: Destination) -> str:
+    return f"{JOURNAL}{destination.run}"
 
 
 def _is_temporary(name: str) -> bool:

@@ -8,9 +8,10 @@ import pyarrow as pa
 
 from beam_tensor.storage.outputs.destination import Destination
 from beam_tensor.storage.outputs.formats import FORMATS
+from beam_tensor.storage.outputs.hugging_face import dataset_card
 from beam_tensor.storage.outputs.manifest import INPUT_LIST, File, Inputs, Manifest, Shard, describe_schema, digest_of
 from beam_tensor.storage.outputs.reporting import report_of
-from beam_tensor.storage.outputs.root_record import RootRecord
+from beam_tensor.storage.outputs.root_record import FITTED, RootRecord
 from beam_tensor.storage.outputs.staging import Output, StagedFile, StagedShard
 
 
@@ -26,6 +27,7 @@ class CommitPlan(NamedTuple):
     moves: dict[str, list[Move]]  # by folder
     manifests: dict[str, str]  # as JSON, by folder
     record: str  # the finished root record, as JSON
+    cards: dict[str, str]  # for Hugging Face `datasets`, by folder
 
 
 class StagedOutput(NamedTuple):
@@ -40,28 +42,47 @@ def plan_commit(
     fitted: Mapping[str, StagedFile],
     provenance: Mapping[str, Any],
 ) -> CommitPlan:
-    """`staged` is in the order of the destination's members, and `provenance` has further keys for each manifest."""
+    """Plan the commit of `staged`, which is in the order of the destination's members.
+
+    `fitted` has the files of `_fitted/` by name, and `provenance` has further keys for each manifest.
+    """
     moves, manifests = {}, {}
+    files = {_escaped(name): file for name, file in fitted.items()}
+    listed = [File(name=name, bytes=file.size, checksum=file.checksum) for name, file in files.items()]
     for output, written in zip(destination.members, staged, strict=True):
-        manifests[output.folder], moves[output.folder] = _plan_output(output, written, provenance)
-    files = {_fitted_name(name): file for name, file in fitted.items()}
+        keys = dict(provenance)
+        if output in destination.outputs:
+            way = "../" * output.folder.removeprefix(destination.root).count("/") + FITTED
+            keys["fitted"] = [file.model_copy(update={"name": f"{way}/{file.name}"}) for file in listed]
+        manifests[output.folder], moves[output.folder] = _plan_output(output, written, keys)
     moves[destination.fitted_folder] = [Move(file.name, name, file.checksum) for name, file in files.items()]
     members = [destination.member(folder, manifest.digest) for folder, manifest in manifests.items()]
     record = RootRecord(
         finished=True,
         outputs=members[: len(destination.outputs)],
         dead_letters=members[len(destination.outputs) :],
-        fitted=[File(name=name, bytes=file.size, checksum=file.checksum) for name, file in files.items()],
+        fitted=listed,
     )
-    return CommitPlan(moves, {folder: manifest.to_json() for folder, manifest in manifests.items()}, record.to_json())
+    texts = {folder: manifest.to_json() for folder, manifest in manifests.items()}
+    return CommitPlan(moves, texts, record.to_json(), _cards(destination, manifests))
 
 
-def _fitted_name(name: str) -> str:
+def _cards(destination: Destination, manifests: Mapping[str, Manifest]) -> dict[str, str]:
+    """Give each Parquet output a card, and their root one that lists them as its splits."""
+    parquet = {folder: manifest for folder, manifest in manifests.items() if manifest.format == "parquet"}
+    cards = {folder: dataset_card({".": manifest}) for folder, manifest in parquet.items()}
+    folders = [output.folder for output in destination.outputs if output.folder in parquet]
+    if splits := {destination.member(folder, None).folder: parquet[folder] for folder in folders}:
+        cards[destination.root] = dataset_card(splits)
+    return cards
+
+
+def _escaped(name: str) -> str:
     """
-    >>> _fitted_name("città"), _fitted_name("../a%")
+    >>> _escaped("città.parquet"), _escaped("../a%.parquet")
     ('città.parquet', '..%2Fa%25.parquet')
     """
-    return re.sub(r"[%/\x00-\x1f]", lambda odd: f"%{ord(odd[0]):02X}", name) + ".parquet"
+    return re.sub(r"[%/\x00-\x1f]", lambda odd: f"%{ord(odd[0]):02X}", name)
 
 
 def _plan_output(output: Output, staged: StagedOutput, provenance: Mapping[str, Any]) -> tuple[Manifest, list[Move]]:
@@ -77,7 +98,8 @@ def _plan_output(output: Output, staged: StagedOutput, provenance: Mapping[str, 
         moves += [Move(file.name, name, file.checksum) for name, file in files.items()]
         first, *others = ({"name": name, "bytes": file.size, "checksum": file.checksum} for name, file in files.items())
         counts = {"rows": shard.summary.rows, "batches": shard.summary.batches or 0}
-        shards.append(Shard.model_validate({**first, **counts, "companions": others}))
+        joined = [{"rows": rows, "batches": batches} for rows, batches in shard.blocks]
+        shards.append(Shard.model_validate({**first, **counts, "companions": others, "joined": joined}))
     if staged.input_list:
         moves.append(Move(staged.input_list.name, INPUT_LIST, staged.input_list.checksum))
     records = kept[0].summary.seeds if kept else ()

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from beam_tensor.arrow.ragged import Indices
 from beam_tensor.storage.outputs import arrow, megatron, parquet, safetensors
+from beam_tensor.storage.outputs.blocks import Block, Pieces
 from beam_tensor.storage.outputs.parquet.schema import stored_schema as stored_in_parquet
 
 # In a shard's own metadata: its batches, as JSON pairs of [rows in a batch, how many such batches follow].
@@ -17,12 +18,17 @@ BATCH_ROWS = b"beam_tensor.batch_rows"
 
 
 Writer = Callable[[pa.Table, Indices | None, pa.NativeFile], None]
+Joiner = Callable[[Pieces, pa.Schema, pa.NativeFile], None]
 
 
 class ShardFormat(NamedTuple):
     # The suffix of each file of a shard, and what writes a table and its batches there. Equal tables give equal bytes.
     writers: Mapping[str, Writer]
-    # Takes those files, open and in that order, and the schema that they were stored in.
+    # For the same suffixes, what copies several shards into one of the given schema, holding one of them at a time.
+    joiners: Mapping[str, Joiner]
+    # Takes those files, open and in that order, and the schema that they were stored in. Reads only the block's bytes.
+    read_block: Callable[[Sequence[pa.NativeFile], pa.Schema, Block], pa.Table]
+    # The same for a whole shard.
     read: Callable[[Sequence[pa.NativeFile], pa.Schema], pa.Table]
     # The schema in which the format can hold a table.
     stored_schema: Callable[[pa.Table], pa.Schema] = attrgetter("schema")
@@ -36,27 +42,43 @@ class ShardFormat(NamedTuple):
 
 
 FORMATS = {
-    "parquet": ShardFormat({".parquet": parquet.write}, parquet.read, stored_in_parquet, mappable=False),
-    "arrow": ShardFormat({".arrow": arrow.write}, arrow.read),
-    "safetensors": ShardFormat({".safetensors": safetensors.write}, safetensors.read),
+    "parquet": ShardFormat(
+        {".parquet": parquet.write},
+        {".parquet": parquet.join},
+        parquet.read_block,
+        parquet.read,
+        stored_in_parquet,
+        mappable=False,
+    ),
+    "arrow": ShardFormat({".arrow": arrow.write}, {".arrow": arrow.join}, arrow.read_block, arrow.read),
+    "safetensors": ShardFormat(
+        {".safetensors": safetensors.write},
+        {".safetensors": safetensors.join},
+        safetensors.read_block,
+        safetensors.read,
+    ),
     "megatron": ShardFormat(
-        {".bin": megatron.write_tokens, ".idx": megatron.write_index}, megatron.read, megatron.stored_schema
+        {".bin": megatron.write_tokens, ".idx": megatron.write_index},
+        {".bin": megatron.join_tokens, ".idx": megatron.join_index},
+        megatron.read_block,
+        megatron.read,
+        megatron.stored_schema,
     ),
 }
 SUFFIXES = tuple(suffix for format in FORMATS.values() for suffix in format.writers)
 
 
-def batch_metadata(batches: Indices | None) -> dict[bytes, str] | None:
+def batch_metadata(batches: Indices | None) -> dict[bytes, bytes] | None:
     """
     >>> batch_metadata(np.array([0, 8, 16, 19]))
-    {b'beam_tensor.batch_rows': '[[8,2],[3,1]]'}
+    {b'beam_tensor.batch_rows': b'[[8,2],[3,1]]'}
     """
     if batches is None:
         return None
     sizes = np.diff(batches)
     firsts = np.flatnonzero(np.diff(sizes, prepend=-1))
     runs = np.column_stack([sizes[firsts], np.diff(firsts, append=len(sizes))])
-    return {BATCH_ROWS: json.dumps(runs.tolist(), separators=(",", ":"))}
+    return {BATCH_ROWS: json.dumps(runs.tolist(), separators=(",", ":")).encode()}
 
 
 def batch_offsets(metadata: Mapping[bytes, bytes] | None) -> Indices | None:

@@ -4,13 +4,15 @@ import base64
 import json
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any, TypeVar
+from itertools import accumulate
+from typing import Annotated, Any, Self, TypeVar
 
 import pyarrow as pa
 import xxhash
-from pydantic import Field, NonNegativeInt, StringConstraints, ValidationError, model_serializer
+from pydantic import Field, NonNegativeInt, StringConstraints, ValidationError, model_serializer, model_validator
 
 from beam_tensor.errors import TensorError
+from beam_tensor.storage.outputs.blocks import Block
 from beam_tensor.storage.outputs.formats import FORMATS, SUFFIXES
 from beam_tensor.storage.outputs.report import Record, Report
 from beam_tensor.storage.store import ReadableStore, explained, read_if_present
@@ -34,18 +36,37 @@ class ShardFile(File):
     name: Annotated[str, StringConstraints(pattern=SHARD_NAME.pattern)]
 
 
+class BlockCounts(Record):
+    rows: NonNegativeInt
+    batches: NonNegativeInt
+
+
 class Shard(ShardFile):
     rows: NonNegativeInt
     batches: NonNegativeInt
     companions: tuple[ShardFile, ...] = ()  # its other files, in a format that has several
+    joined: tuple[BlockCounts, ...] = ()  # its blocks, if it has several
 
     @property
     def files(self) -> tuple[ShardFile, ...]:
         return (self, *self.companions)
 
+    @property
+    def blocks(self) -> list[Block]:
+        parts: Sequence[BlockCounts | Shard] = self.joined or [self]
+        starts = list(accumulate((part.rows for part in parts), initial=0))
+        return [Block(number, starts[number], part.rows, part.batches) for number, part in enumerate(parts)]
+
+    @model_validator(mode="after")
+    def _check_blocks(self) -> Self:
+        totals = sum(block.rows for block in self.joined), sum(block.batches for block in self.joined)
+        if self.joined and totals != (self.rows, self.batches):
+            raise ValueError("its blocks do not add up")
+        return self
+
     @model_serializer(mode="wrap")
-    def _without_empty_companions(self, dump: Any) -> Any:
-        return {key: value for key, value in dump(self).items() if key != "companions" or value}
+    def _without_empty_lists(self, dump: Any) -> Any:
+        return {key: value for key, value in dump(self).items() if key not in ("companions", "joined") or value}
 
 
 class Inputs(Record):
@@ -73,9 +94,11 @@ class Manifest(Record):
     seeds: list[dict[str, Any]]
     tokenizers: list[dict[str, Any]] = Field(default_factory=list)
     report: Report
-    # Where the output came from. Release 0.1 did not say.
+    fitted: list[File] = Field(default_factory=list)  # named by their paths from this folder
+    # Where the output came from. A stored manifest may lack these.
     job: dict[str, Any] | None = None
     inputs: Inputs | None = None
+    input_schema: dict[str, str] | None = None  # by the name of each input, encoded as `arrow_schema` is
     versions: dict[str, str] = Field(default_factory=dict)
     created: str | None = None
     shards: list[Shard]
@@ -84,14 +107,25 @@ class Manifest(Record):
         return self.model_dump_json(by_alias=True, indent=2) + "\n"
 
     def decode_schema(self) -> pa.Schema:
-        return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(self.arrow_schema)))
+        return _decode_schema(self.arrow_schema)
+
+    def decode_input_schema(self) -> dict[str, pa.Schema]:
+        return {name: _decode_schema(text) for name, text in (self.input_schema or {}).items()}
+
+
+def encode_schema(schema: pa.Schema) -> str:
+    return base64.b64encode(schema.serialize()).decode()
+
+
+def _decode_schema(text: str) -> pa.Schema:
+    return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text)))
 
 
 def describe_schema(schema: pa.Schema) -> dict[str, Any]:
     """Return the manifest's two entries for a schema."""
     return {
         "schema": [{"name": field.name, "type": str(field.type)} for field in schema],
-        "arrow_schema": base64.b64encode(schema.serialize()).decode(),
+        "arrow_schema": encode_schema(schema),
     }
 
 

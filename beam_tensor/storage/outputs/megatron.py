@@ -10,6 +10,7 @@ from beam_tensor.arrow.ragged import Indices, as_lists, as_ragged, combined, len
 from beam_tensor.arrow.schemas import is_sequence
 from beam_tensor.chunks import marks
 from beam_tensor.errors import TensorError
+from beam_tensor.storage.outputs.blocks import Block, Pieces, read_range
 
 # The magic and version, the type's code, and the counts of sequences and of document edges.
 _HEADER = struct.Struct("<9sQBQQ")
@@ -42,26 +43,75 @@ def write_index(table: pa.Table, batches: Indices | None, sink: pa.NativeFile) -
 
 def index_of(lengths: Indices, type: pa.DataType) -> bytes:
     """Return the index of documents that are one sequence each."""
-    header = _HEADER.pack(_MAGIC, _VERSION, _CODES[type], len(lengths), len(lengths) + 1)
+    header = _header(len(lengths), type)
     pointers = offsets_of(lengths)[:-1] * type.byte_width
     return b"".join([header, lengths.astype("<i4").data, pointers.data, np.arange(len(lengths) + 1, dtype="<i8").data])
 
 
+def join_tokens(pieces: Pieces, schema: pa.Schema, sink: pa.NativeFile) -> None:
+    for piece in pieces:
+        sink.write(piece.read(".bin"))
+
+
+def join_index(pieces: Pieces, schema: pa.Schema, sink: pa.NativeFile) -> None:
+    """Write what `index_of` gives for all the pieces' documents, one part of one piece at a time."""
+    type = _token_type(schema.field(0))
+    sink.write(_header(sum(piece.rows for piece in pieces), type))
+    for piece in pieces:
+        sink.write(piece.read(".idx").slice(_HEADER.size, 4 * piece.rows))
+    tokens = 0
+    for piece in pieces:
+        lengths = np.frombuffer(piece.read_range(".idx", _HEADER.size, 4 * piece.rows), "<i4")
+        starts = tokens + offsets_of(lengths.astype(np.int64))
+        sink.write(starts[:-1] * type.byte_width)
+        tokens = starts.item(-1)
+    documents = 0
+    for piece in pieces:
+        sink.write(np.arange(documents, documents + piece.rows, dtype="<i8"))
+        documents += piece.rows
+    sink.write(struct.pack("<q", documents))
+
+
 def read(files: Sequence[pa.NativeFile], schema: pa.Schema) -> pa.Table:
-    content, index = (file.read_buffer() for file in files)
+    return read_block(files, schema, Block(0, 0, _count_documents(files[1], _token_type(schema.field(0))), 0))
+
+
+def read_block(files: Sequence[pa.NativeFile], schema: pa.Schema, block: Block) -> pa.Table:
+    """Any run of documents can be read, whether or not it was written as a block."""
+    data, index = files
     field, type = schema.field(0), _token_type(schema.field(0))
-    try:
-        lengths = np.frombuffer(index, "<i4", _HEADER.unpack_from(index)[3], _HEADER.size).astype(np.int64)
-    except (struct.error, ValueError, OverflowError) as error:
-        raise pa.ArrowInvalid("its index is cut short") from error
-    if index.to_pybytes() != index_of(lengths, type) or lengths.sum() * type.byte_width != content.size:
+    documents, stop = _count_documents(index, type), block.start + block.rows
+    if stop > documents:
+        raise pa.ArrowInvalid("its index has fewer documents than the manifest lists")
+    lengths = np.frombuffer(read_range(index, _HEADER.size + 4 * block.start, 4 * block.rows), "<i4").astype(np.int64)
+    # A document ends where the next one starts, and the last one at the end of the file.
+    pointers_at, count = _HEADER.size + 4 * documents + 8 * block.start, min(stop + 1, documents) - block.start
+    edges = np.frombuffer(read_range(index, pointers_at, 8 * count), "<i8")
+    edges = np.append(edges, data.size()) if stop == documents else edges
+    is_shifted = block.start == 0 and edges[0] != 0
+    if is_shifted or (lengths < 0).any() or (np.diff(edges) != lengths * type.byte_width).any():
         raise pa.ArrowInvalid("its index does not describe its tokens")
+    content = read_range(data, edges.item(0), edges.item(-1) - edges.item(0))
     tokens = pa.Array.from_buffers(type, content.size // type.byte_width, [None, content])
     if pa.types.is_null(field.type.value_type):
         tokens = pa.nulls(0)
     if pa.types.is_fixed_size_list(field.type):
         return pa.table([pa.FixedSizeListArray.from_arrays(tokens, type=field.type)], schema=schema)
     return pa.table([as_lists(tokens, lengths, field.type)], schema=schema)
+
+
+def _header(documents: int, type: pa.DataType) -> bytes:
+    return _HEADER.pack(_MAGIC, _VERSION, _CODES[type], documents, documents + 1)
+
+
+def _count_documents(index: pa.NativeFile, type: pa.DataType) -> int:
+    # Each document has a length, a pointer and an edge, and one more edge closes the last.
+    documents, rest = divmod(index.size() - _HEADER.size - 8, 4 + 8 + 8)
+    if documents < 0 or rest:
+        raise pa.ArrowInvalid("its index is cut short")
+    if read_range(index, 0, _HEADER.size).to_pybytes() != _header(documents, type):
+        raise pa.ArrowInvalid("its index does not describe its tokens")
+    return int(documents)
 
 
 def _documents(table: pa.Table, batches: Indices | None) -> pa.Array:

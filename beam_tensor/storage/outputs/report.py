@@ -47,6 +47,7 @@ class StepCounts(Record):
     items_dropped: int = 0
     items_truncated: int = 0
     items_left_out: int = 0
+    rows_reasoning_left_out: int = 0  # chats with reasoning that their template leaves out on purpose
     sources: dict[str, SourceCounts] = {}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from beam_tensor.chunks.coverage import LOST_OR_DOUBLED
 from beam_tensor.chunks.summary import Summary, total_tally
 from beam_tensor.chunks.tally import GONE, UNLISTED, Count, Fate, StepId, Tally
-from beam_tensor.errors import TensorError, warn
+from beam_tensor.errors import TensorError
 from beam_tensor.storage.outputs.report import Report
 
 _GAINS = (Fate.IN, Fate.ADDED, Fate.FILLER, Fate.REPEATED)
@@ -82,6 +82,8 @@ def _check_balances(tally: Tally) -> None:
         if gained != left and column != GONE:
             what = "rows" if column is None else f"items of {column!r}"
             problem = f"The report does not balance: {gained:,} {what} came in, and {left:,} are accounted for."
-            if not is_users:
-                raise TensorError(f"{problem} Nothing was committed. This is a fault in beam_tensor: please report it.")
-            warn(f"{problem} A DoFn of yours changed the chunks. Do that in MapTables, which keeps count.")
+            if is_users:
+                raise TensorError(
+                    f"{problem} A DoFn of yours changed the chunks. Do that in MapTables, which keeps count."
+                )
+            raise TensorError(f"{problem} Nothing was committed. This is a fault in beam_tensor: please report it.")

@@ -5,7 +5,7 @@ that the runner accepted reach the commit.
 """
 
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -31,6 +31,7 @@ class Output:
     format: str
     overwrite: bool
     run: str  # tells this job's temporary files from those of another
+    shard_bytes: int | None = None  # without it, each chunk is a shard
 
 
 class StagedFile(NamedTuple):
@@ -44,6 +45,8 @@ class StagedShard:
     summary: Summary
     stored: PortableSchema
     files: tuple[StagedFile, ...]
+    metadata: Mapping[bytes, bytes] | None = None  # of the shard's schema, which holds its batches
+    blocks: tuple[tuple[int, int], ...] = ()  # the rows and batches of each, if it was joined
 
 
 @contextmanager
@@ -76,7 +79,7 @@ def _failure_to_store(format: str, schema: pa.Schema) -> Exception | None:
 def stage(store: Store, output: Output, chunk: Chunk) -> StagedShard:
     schema = FORMATS[output.format].stored_schema(chunk.table)
     files = _write(store, output, conform(chunk.table, schema), chunk.batches)
-    return StagedShard(summarise(chunk), PortableSchema(schema), files)
+    return StagedShard(summarise(chunk), PortableSchema(schema), files, batch_metadata(chunk.batches))
 
 
 def restage(store: Store, output: Output, shard: StagedShard, schema: pa.Schema) -> StagedShard:

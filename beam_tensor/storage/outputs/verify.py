@@ -66,6 +66,8 @@ def _verify_output(store: Store, folder: str, sizes: Mapping[str, int]) -> Verdi
     listed: list[File] = [file for shard in manifest.shards for file in shard.files]
     if (inputs := manifest.inputs) and inputs.list:
         listed.append(File(name=inputs.list, bytes=sizes.get(inputs.list, 0), checksum=inputs.fingerprint))
+    if ROOT_RECORD not in sizes:  # which otherwise lists these too, as it does for a split
+        listed += [file for file in manifest.fitted if file.name.startswith(f"{FITTED}/")]
     faults += _check_files(store, folder, sizes, listed, "the manifest")
     extra = sorted(filter(looks_like_data, sizes.keys() - {file.name for file in listed}))
     faults += [Fault("extra", name, "the manifest does not list it") for name in extra]

@@ -78,7 +78,7 @@ class Objects:
         self.hook("walk")
         return [Entry(path, len(data)) for path, data in self.objects.items() if path.startswith(f"{folder}/")]
 
-    def open(self, path):
+    def open(self, path, mapped=False):
         return pa.BufferReader(self._get("open", path))
 
     def create(self, path):
@@ -127,7 +127,10 @@ class Staged:
         outputs = tuple(Output(folder, format, overwrite, run) for folder in self.values)
         self.destination = Destination(root, outputs[: len(splits)], outputs[len(splits) :], letters)
         staged = [StagedOutput(self._stage(output)) for output in outputs]
-        files = {name: stage_file(store, f"{root}/_fitted", run, lambda sink: sink.write(b"fit")) for name in fitted}
+        files = {
+            f"{name}.parquet": stage_file(store, f"{root}/_fitted", run, lambda sink: sink.write(b"fit"))
+            for name in fitted
+        }
         self.plan = plan_commit(self.destination, staged, files, {"created": run})
 
     def _stage(self, output):

@@ -1,20 +1,22 @@
 """What a job may replace, and what it leaves alone."""
 
+import itertools
 import json
 import shutil
 import warnings
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 import beam_tensor as bt
-from beam_tensor.errors import TensorError, TensorWarning
+from beam_tensor.errors import TensorError
 from beam_tensor.storage.outputs.destination import check_destination
 from beam_tensor.storage.outputs.folders import check_root, open_manifest
 from beam_tensor.storage.outputs.manifest import read_manifest
 from beam_tensor.storage.outputs.verify import verify
-from tests.storage.outputs.commits import Folders, Staged, finished, names
+from tests.storage.outputs.commits import Folders, Killed, Objects, Staged, at_operation, finished, kill, names
 
 STORE = Folders()
 SPLITS = {"train": [1, 2], "test": [3]}
@@ -88,10 +90,12 @@ def test_splits_of_the_last_release_are_finished_and_readable(released):
         check(Staged(STORE, released, SPLITS))
 
 
-def test_a_split_that_the_last_release_left_gets_a_warning_and_is_stray(released):
-    with pytest.warns(TensorWarning, match="also holds valid, which this job neither writes nor removes"):
-        check(Staged(STORE, released, SPLITS, overwrite=True)).commit()
-    assert faults(released) == [("stray", "valid")]
+def test_a_split_that_no_record_lists_stops_the_job_until_it_is_deleted(released):
+    with pytest.raises(TensorError, match="also holds valid/, which this job neither writes nor removes"):
+        check(Staged(STORE, released, SPLITS, overwrite=True))
+    shutil.rmtree(released / "valid")
+    check(Staged(STORE, released, SPLITS, overwrite=True)).commit()
+    assert faults(released) == []
 
 
 def test_verify_holds_a_root_to_its_record(tmp_path):
@@ -148,8 +152,8 @@ def test_two_jobs_can_share_a_folder_of_dead_letters(tmp_path):
     assert finished(STORE, tmp_path) == jobs[0].values | jobs[1].values
 
 
-def test_dead_letters_inside_the_output_get_a_warning_unless_hidden(tmp_path):
-    with pytest.warns(TensorWarning, match="take them for data"):
+def test_dead_letters_inside_the_output_are_refused_unless_hidden(tmp_path):
+    with pytest.raises(TensorError, match="take them for data"):
         check(Staged(STORE, tmp_path / "a", {"": [1]}, {"1-pad": [2]}, letters=tmp_path / "a/dropped"))
     with warnings.catch_warnings(action="error"):
         check(Staged(STORE, tmp_path / "b", {"": [1]}, {"1-pad": [2]}, letters=tmp_path / "b/_dropped")).commit()
@@ -195,3 +199,109 @@ def test_an_output_that_overlaps_the_input_is_refused(tmp_path, input, output, o
     except TensorError as error:
         refusal = str(error)
     assert ("overlaps the input" in refusal) == overlaps
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("name", ["part-00000000.parquet", "part-00000007.arrow", ".huggingface.yaml"])
+@pytest.mark.parametrize("splits", [{"": [1]}, SPLITS])
+def test_a_file_that_only_has_a_name_like_ours_is_never_replaced(tmp_path, splits, name, overwrite):
+    theirs = tmp_path / next(iter(splits)) / name
+    theirs.parent.mkdir(exist_ok=True)
+    theirs.write_text("theirs")
+    with pytest.raises(TensorError, match=f"holds {name}, which no job of beam_tensor recorded"):
+        check(Staged(STORE, tmp_path, splits, overwrite=overwrite, format="parquet"))
+    theirs.rename(theirs.with_name("_kept"))
+    check(Staged(STORE, tmp_path, splits, format="parquet")).commit()
+    assert (faults(tmp_path), theirs.with_name("_kept").read_text()) == ([], "theirs")
+
+
+def test_a_shard_that_the_manifest_does_not_list_is_not_ours(tmp_path):
+    Staged(STORE, tmp_path, {"": [1]}).commit()
+    (tmp_path / "part-00000001.arrow").write_text("theirs")
+    with pytest.raises(TensorError, match=r"holds part-00000001\.arrow, which no job"):
+        check(Staged(STORE, tmp_path, {"": [1, 2]}, overwrite=True))
+
+
+def test_a_shard_that_arrives_while_the_job_runs_is_kept(tmp_path):
+    job = check(Staged(STORE, tmp_path, {"": [1]}))
+    (tmp_path / "part-00000000.arrow").write_text("theirs")
+    with pytest.raises(TensorError, match="no job of beam_tensor recorded"):
+        job.commit()
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("part-00000000.arrow", "theirs")]
+
+
+@pytest.mark.parametrize("before", [None, {"": [1, 2, 3]}, {"train": [1, 2, 3], "valid": [4]}])
+@pytest.mark.parametrize("after", [{"": [5, 6]}, SPLITS])
+def test_what_killed_jobs_left_is_cleared_and_nothing_else(tmp_path, before, after):
+    root = str(tmp_path)
+    for number in itertools.count():
+        store = Objects()
+        if before:
+            Staged(store, root, before, format="parquet").commit()
+        for _ in range(2):  # the second is killed while it clears up after the first
+            with suppress(Killed):
+                Staged(store, root, after, overwrite=True).commit(store.hooked(hook := at_operation(number, kill)))
+        if len(hook.seen) <= number:
+            break
+        rerun = Staged(store, root, {"other": [7]}, overwrite=True)
+        theirs = f"{root}/{next(iter(after))}".rstrip("/") + "/part-00000009.arrow"
+        store.objects[theirs] = b"theirs"
+        with pytest.raises(TensorError, match=r"no job of beam_tensor recorded|also holds"):
+            check_destination(lambda _, store=store: store, rerun.destination, [])
+        del store.objects[theirs]
+
+        check_destination(lambda _, store=store: store, rerun.destination, [])
+        rerun.commit()
+
+        assert names(store, root) == ["_outputs.json", "other/_manifest.json", "other/part-00000000.arrow"]
+    assert number > 15
+
+
+def test_an_output_that_was_deleted_with_a_shell_pattern_can_be_written_again(tmp_path):
+    Staged(STORE, tmp_path, {"": [1]}, format="parquet").commit()
+    for path in tmp_path.glob("[!.]*"):
+        path.unlink()
+    check(Staged(STORE, tmp_path, {"": [2]})).commit()
+    assert names(STORE, tmp_path) == ["_manifest.json", "part-00000000.arrow"]
+
+
+def test_overwrite_replaces_an_output_whose_manifest_is_damaged(tmp_path):
+    Staged(STORE, tmp_path, {"": [1, 2]}).commit()
+    (tmp_path / "_manifest.json").write_text("{")
+    job = check(Staged(STORE, tmp_path, {"": [3]}, overwrite=True)).commit()
+    assert finished(STORE, tmp_path) == job.values
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [("a.parquet", "a.parquet"), ("train/b.jsonl", "train/b.jsonl"), ("old/day=1/part-0", "old/day=1/")],
+)
+def test_other_data_inside_the_output_stops_the_job_but_notes_and_hidden_files_do_not(tmp_path, name, shown):
+    for file in (tmp_path / name, tmp_path / "README.md", tmp_path / "_aside/a.parquet"):
+        file.parent.mkdir(exist_ok=True, parents=True)
+        file.touch()
+    with pytest.raises(TensorError, match=f"also holds {shown}, which"):
+        check(Staged(STORE, tmp_path, SPLITS, overwrite=True))
+    (tmp_path / name).unlink()
+    check(Staged(STORE, tmp_path, SPLITS)).commit()
+    assert faults(tmp_path) == []
+
+
+@pytest.mark.parametrize("splits", [{"": [1]}, SPLITS])
+def test_nothing_visible_is_written_inside_another_output(tmp_path, splits):
+    Staged(STORE, tmp_path / "out", splits).commit()
+    for root, letters in (("out/a/b", "dropped"), ("other", "out/dropped")):
+        with pytest.raises(TensorError, match="lies inside the output"):
+            check(Staged(STORE, tmp_path / root, {"": [1]}, {"1-pad": [2]}, letters=tmp_path / letters))
+    check(Staged(STORE, tmp_path / "out/_aside", {"": [1]})).commit()
+
+
+def test_megatrons_index_of_earlier_shards_stops_the_job(tmp_path):
+    Staged(STORE, tmp_path, {"": [1]}).commit()
+    (cache := tmp_path / "part-00000000/cache/GPTDataset_indices").mkdir(parents=True)
+    (cache / "0a-GPTDataset-train-sample_index.npy").touch()
+    assert faults(tmp_path) == []
+    with pytest.raises(TensorError, match="Megatron's index of an earlier shard"):
+        check(Staged(STORE, tmp_path, {"": [2]}, overwrite=True))
+    shutil.rmtree(cache.parent)
+    check(Staged(STORE, tmp_path, {"": [2]}, overwrite=True))

@@ -57,9 +57,9 @@ def branches_of(footer: Struct) -> list[Branch]:
     return branches
 
 
-def pages_in(file: pa.NativeFile, footer: Struct, leaves: Sequence[int]) -> Iterator[Pages]:
-    """Yield the pages of some leaves in a file of one row group, with an offset index."""
-    chunks = [footer[ROW_GROUPS][1][1][0][1][1][1][leaf] for leaf in leaves]
+def pages_in(file: pa.NativeFile, footer: Struct, leaves: Sequence[int], group: int = 0) -> Iterator[Pages]:
+    """Yield the pages of some leaves in a row group that has an offset index."""
+    chunks = [footer[ROW_GROUPS][1][1][group][1][1][1][leaf] for leaf in leaves]
     places = [(chunk[4][1], chunk[4][1] + chunk[5][1]) for chunk in chunks]
     first = min(begin for begin, _ in places)
     indexes = file.read_at(max(end for _, end in places) - first, first)  # in one request, as they lie side by side
@@ -97,8 +97,15 @@ def values_in(data: bytes, at: int) -> int:
 
 def ending(footer: Struct, rows: int, size: int, chunks: Sequence[Struct | Encoded]) -> bytes:
     """Return the last bytes of a file that has the schema and metadata of `footer`, and one row group."""
-    group: Struct = {1: (LIST, (STRUCT, chunks)), 2: (I64, size), 3: (I64, rows)}
-    fields = footer | {ROWS: (I64, rows), ROW_GROUPS: (LIST, (STRUCT, [group]))}
+    return ending_of_groups(footer, rows, [row_group(rows, size, chunks)])
+
+
+def row_group(rows: int, size: int, chunks: Sequence[Struct | Encoded]) -> Struct:
+    return {1: (LIST, (STRUCT, chunks)), 2: (I64, size), 3: (I64, rows)}
+
+
+def ending_of_groups(footer: Struct, rows: int, groups: Sequence[Struct]) -> bytes:
+    fields = footer | {ROWS: (I64, rows), ROW_GROUPS: (LIST, (STRUCT, groups))}
     data = thrift.encode(dict(sorted(fields.items())))
     return data + len(data).to_bytes(4, "little") + MAGIC
 

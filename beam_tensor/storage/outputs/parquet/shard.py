@@ -1,6 +1,6 @@
 """Writing a shard. pyarrow gives the schema, and the pages of every column that is not plain numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -11,16 +11,19 @@ import pyarrow.parquet as pq
 from beam_tensor.arrow.ragged import Indices, combined
 from beam_tensor.arrow.sizes import row_bytes
 from beam_tensor.errors import TensorError
+from beam_tensor.storage.outputs.blocks import Pieces
 from beam_tensor.storage.outputs.parquet.footer import (
     MAGIC,
     ROW_GROUPS,
     Branch,
+    Leaf,
     Pages,
     branches_of,
     column_chunk,
-    ending,
+    ending_of_groups,
     pages_in,
     read_footer,
+    row_group,
 )
 from beam_tensor.storage.outputs.parquet.number_pages import as_numbers
 from beam_tensor.storage.outputs.parquet.pages import offset_index
@@ -47,11 +50,32 @@ def write_shard(table: pa.Table, batches: Indices | None, sink: pa.NativeFile) -
         else:
             written += _write_general(table.select([index]), len(branches[index].leaves), page_rows, at, sink)
         at = int(written[-1].offsets[-1])
-    chunks = []
+    group, _ = _write_indexes(leaves, written, table.num_rows, sink)
+    sink.write(ending_of_groups(footer, table.num_rows, [group]))
+
+
+def join_shards(pieces: Pieces, schema: pa.Schema, sink: pa.NativeFile) -> None:
+    """Copy each piece's pages, as they are, into a row group."""
+    footer, branches = _described(schema.serialize().to_pybytes())
+    leaves = [leaf for branch in branches for leaf in branch.leaves]
+    at, groups = sink.write(MAGIC), []
+    for piece in pieces:
+        data = piece.read(".parquet")
+        written = list(_copy_pages(data, read_footer(pa.BufferReader(data)), len(leaves), at, sink))
+        group, at = _write_indexes(leaves, written, piece.rows, sink)
+        groups.append(group)
+    sink.write(ending_of_groups(footer, sum(piece.rows for piece in pieces), groups))
+
+
+def _write_indexes(
+    leaves: Sequence[Leaf], written: Sequence[Pages], rows: int, sink: pa.NativeFile
+) -> tuple[Struct, int]:
+    """Close a row group with the offset index of each leaf. Returns its description, and where it ends."""
+    at, chunks = int(written[-1].offsets[-1]), []
     for leaf, pages in zip(leaves, written, strict=True):
         begin, at = at, at + sink.write(offset_index(pages))
         chunks.append(column_chunk(leaf, pages, begin, at - begin))
-    sink.write(ending(footer, table.num_rows, sum(pages.uncompressed_bytes for pages in written), chunks))
+    return row_group(rows, sum(pages.uncompressed_bytes for pages in written), chunks), at
 
 
 @lru_cache(maxsize=16)
@@ -76,11 +100,15 @@ def _page_rows(table: pa.Table, batches: Indices | None, leaves: int) -> int:
 def _write_general(column: pa.Table, leaves: int, page_rows: int, at: int, sink: pa.NativeFile) -> Iterator[Pages]:
     """Have pyarrow write one column as a file of its own, and copy the pages."""
     data = _by_pyarrow(column.schema, column, max_rows_per_page=page_rows)
-    file = pa.BufferReader(data)
-    footer = read_footer(file)
+    footer = read_footer(pa.BufferReader(data))
     if len(footer[ROW_GROUPS][1][1]) > 1:  # pyarrow starts another after 2**26 rows
         raise TensorError(f"WriteTensors: a Parquet shard cannot hold {len(column):,} rows. Use smaller batches.")
-    for pages in pages_in(file, footer, range(leaves)):
+    return _copy_pages(data, footer, leaves, at, sink)
+
+
+def _copy_pages(data: pa.Buffer, footer: Struct, leaves: int, at: int, sink: pa.NativeFile) -> Iterator[Pages]:
+    """Copy the pages of a file of one row group to a file that has `at` bytes so far."""
+    for pages in pages_in(pa.BufferReader(data), footer, range(leaves)):
         moved = pages._replace(start=at, offsets=pages.offsets + (at - pages.start))
         at += sink.write(data[pages.start : int(pages.offsets[-1])])
         yield moved
