@@ -1,5 +1,6 @@
 """The manual's examples run, its signatures are those of the code, and its links lead somewhere."""
 
+import ast
 import inspect
 import re
 
@@ -47,10 +48,22 @@ def test_an_example_that_shows_a_wrong_result_fails(wrong, tmp_path):
         follow(blocks(tmp_path / "page.md"))
 
 
+def strings_in(node):
+    return {part.value for part in ast.walk(node) if isinstance(part, ast.Constant) and isinstance(part.value, str)}
+
+
+def followed_by(function):
+    """Return each page that a test names, with each package that it gives to `follow` as `having`."""
+    having = [node for node in ast.walk(function) if isinstance(node, ast.keyword) and node.arg == "having"]
+    pages = {text.rpartition("/")[2] for text in strings_in(function) if text.endswith(".md")}
+    return {(page, package) for page in pages for node in having for package in strings_in(node)}
+
+
 def test_another_suite_runs_each_example_that_is_left_out_here():
     needs = {(page.name, block.needs) for page in PAGES for block in blocks(page) if block.needs}
-    in_models = {("language-models.md", "transformers"), ("tokenizing.md", "transformers"), ("loading.md", "torch")}
-    assert needs == in_models | {("beam-pipelines.md", "pandas")}
+    suites = [ast.parse(file.read_text()) for file in ROOT.glob("tests/*/test_*.py")]
+    tests = [node for suite in suites for node in suite.body if isinstance(node, ast.FunctionDef)]
+    assert needs == {pair for test in tests for pair in followed_by(test)}
 
 
 def test_the_job_files_in_the_guides_are_those_in_configs():

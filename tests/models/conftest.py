@@ -38,11 +38,10 @@ def chat_tokenizer(request, tmp_path, monkeypatch):
 
 @pytest.fixture
 def train_as_the_guide_says(monkeypatch):
-    """Run the guide's `Trainer` example on `out-chats`, with a model that is small enough for a test."""
+    """Run the first example of docs/training.md on `out-chats`, with a model that is small enough for a test."""
 
     def train(model):
         monkeypatch.setattr("transformers.AutoModelForCausalLM.from_pretrained", lambda name, dtype: model)
-        training = [block for block in blocks(ROOT / "docs" / "language-models.md") if "Trainer" in block.code]
-        return follow(training, having=["transformers"])["trainer"]
+        return follow(blocks(ROOT / "docs" / "training.md")[:1], having=["transformers"])["trainer"]
 
     return train

@@ -1,7 +1,7 @@
 """Rows of an Arrow table as NumPy arrays."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from beam_tensor.chunks import marks
 from beam_tensor.errors import TensorError
 
 Arrays = dict[str, NDArray[Any]]
+Batch = MutableMapping[str, Any]
 
 REPLACE_NULLS = "In the job, Fill(missing_only=True) replaces null rows, and Compute with `coalesce` null items."
 

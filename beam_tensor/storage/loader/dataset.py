@@ -3,8 +3,8 @@
 import copy
 import operator
 import os
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
@@ -14,15 +14,20 @@ from beam_tensor.arguments import check_choice, check_count, check_names, requir
 from beam_tensor.arrow.ragged import Indices
 from beam_tensor.chunks import marks
 from beam_tensor.errors import TensorError
-from beam_tensor.storage.loader.arrays import Column, check_array_names, choose_columns, gives_numbers
-from beam_tensor.storage.loader.causal import causal_inputs
+from beam_tensor.storage.loader.arrays import Arrays, Batch, Column, check_array_names, choose_columns, gives_numbers
+from beam_tensor.storage.loader.model_inputs import ModelInputs
+from beam_tensor.storage.loader.preferences import PreferencePairs
+from beam_tensor.storage.loader.roles import Stored
 from beam_tensor.storage.loader.shards import Shards
+from beam_tensor.storage.loader.styles import Style, choose_style
 from beam_tensor.storage.outputs.folders import open_manifest
 from beam_tensor.storage.outputs.manifest import Manifest
 from beam_tensor.storage.store import LocalStore, ReadableStore, absolute, is_url
 
-Batch = dict[str, Any]
 Conversion = Callable[[Batch], Batch]
+
+# Of an output without batches, a style looks at this many rows when it is opened.
+_SAMPLE_ROWS = 16
 
 
 def open_dataset(
@@ -40,6 +45,9 @@ def open_dataset(
     tensors: str = "numpy",
     nulls: str = "error",
     style: str | None = None,
+    model: Any = None,
+    labels: str | None = None,
+    loss_mask: str | None = None,
 ) -> "Dataset":
     """Open a finished output as a sequence of batches, each a dict of NumPy arrays.
 
@@ -48,8 +56,12 @@ def open_dataset(
     rank's first steps, or `consumed` skips the epoch's first batches, however many ranks read them. `batch_size` is for
     an output that was not batched, and is 1 by default.
 
-    `tensors="torch"` gives tensors, and leaves out columns that cannot be one. `style="transformers"` gives just the
-    arguments of a causal language model.
+    `tensors="torch"` gives tensors, and leaves out columns that cannot be one. A null among numbers is an error, unless
+    `nulls="mask"` asks for masked arrays.
+
+    `style="transformers"` gives just the arguments of a model. Packed rows stay packed only if `model` is given, and
+    keeps their sequences apart. `labels` and `loss_mask` name the columns that say what to train on, if their names are
+    unusual. The styles "dpo" and "reward" give preference pairs in the columns of TRL's trainers.
     """
     check_count("open_dataset: world_size", world_size)
     for name, value in {"rank": rank, "start": start, "seed": seed}.items():
@@ -59,8 +71,6 @@ def open_dataset(
     check_choice("open_dataset: remainder", remainder, ["drop", "keep"])
     check_choice("open_dataset: tensors", tensors, ["numpy", "torch"])
     check_choice("open_dataset: nulls", nulls, ["error", "mask"])
-    if style is not None:
-        check_choice("open_dataset: style", style, ["transformers"])
     if start and consumed is not None:
         raise TensorError("open_dataset: `start` and `consumed` both say where to resume. Set only one.")
     if rank >= world_size:
@@ -72,8 +82,10 @@ def open_dataset(
     schema = manifest.decode_schema()
     names = schema.names if columns is None else check_names("open_dataset: columns", columns)
     require_columns("open_dataset", names, schema.names)
-    chosen, conversions = _plan_batch(schema, names, tensors, nulls, style)
-    shards = Shards(store, folder, manifest, chosen)
+    stored = Stored(schema, names, partial(_first_rows, store, folder, manifest))
+    styled = choose_style(stored, style, model, labels, loss_mask)
+    shards = Shards(store, folder, manifest, _columns_to_read(stored, styled, tensors, nulls))
+    convert = _to_torch(schema, styled) if tensors == "torch" else None
 
     if manifest.batches is None:
         batch_size = check_count("open_dataset: batch_size", 1 if batch_size is None else batch_size)
@@ -88,29 +100,35 @@ def open_dataset(
             f"open_dataset: start is {start}, and an epoch has {len(steps)} steps for each rank. "
             "Count `start` from the beginning of the epoch."
         )
-    return Dataset(shards, manifest, batches, batch_size, steps[start:], epoch, seed, conversions)
+    return Dataset(shards, manifest, batches, batch_size, steps[start:], epoch, seed, styled, convert)
 
 
-def _plan_batch(
-    schema: pa.Schema, names: Sequence[str], tensors: str, nulls: str, style: str | None
-) -> tuple[list[Column], list[Conversion]]:
-    """Return the columns to read, and what turns their arrays into a batch."""
-    conversions: list[Conversion] = []
-    if style:
-        conversions.append(inputs := causal_inputs(schema, names))
-        names = inputs.columns
-    masked = nulls == "mask" or tensors == "torch" or bool(style)  # the conversions refuse the nulls that matter
-    columns = choose_columns(schema, names, masked=masked)
-    if tensors == "torch":
-        if not style and not (columns := [c for c in columns if gives_numbers(c, schema.field(c.name).type)]):
-            raise TensorError(f"open_dataset: none of {list(names)} can be a tensor. Pad or pack lists in the job.")
-        from beam_tensor.storage.loader.tensors import as_tensors  # loads PyTorch
+def _first_rows(store: ReadableStore, folder: str, manifest: Manifest, names: Sequence[str]) -> Arrays | None:
+    if not manifest.rows:
+        return None
+    shards = Shards(store, folder, manifest, choose_columns(manifest.decode_schema(), names, masked=True))
+    return shards.rows(0, min(manifest.rows, _SAMPLE_ROWS)) if manifest.batches is None else shards.batch(0)
 
-        conversions.append(as_tensors)
-    if marks.has_row_mask(schema) and marks.ROW_MASK not in names:
+
+def _columns_to_read(stored: Stored, style: Style | None, tensors: str, nulls: str) -> list[Column]:
+    schema = stored.schema
+    if style:  # it refuses the nulls that matter, as `as_tensors` does
+        return choose_columns(schema, style.columns, masked=True)
+    columns = choose_columns(schema, stored.names, masked=nulls == "mask" or tensors == "torch")
+    if tensors == "torch" and not (columns := [c for c in columns if gives_numbers(c, schema.field(c.name).type)]):
+        raise TensorError(f"open_dataset: none of {list(stored.names)} can be a tensor. Pad or pack lists in the job.")
+    if marks.has_row_mask(schema) and marks.ROW_MASK not in stored.names:
         columns += choose_columns(schema, [marks.ROW_MASK])  # without it, filler rows look real
     check_array_names(schema.field(column.name) for column in columns)
-    return columns, conversions
+    return columns
+
+
+def _to_torch(schema: pa.Schema, style: Style | None) -> Conversion:
+    if isinstance(style, PreferencePairs):
+        raise TensorError("open_dataset: TRL pads pairs and makes their tensors itself. Leave `tensors` out.")
+    from beam_tensor.storage.loader.tensors import as_tensors  # loads PyTorch
+
+    return partial(as_tensors, labels={"labels", *(f.name for f in schema if marks.mark_of(f, marks.LABELS))})
 
 
 def _steps(batches: int, rank: int, world_size: int, consumed: int, remainder: str) -> range:
@@ -141,15 +159,31 @@ class Dataset:
         steps: range,
         epoch: int | None,
         seed: int,
-        conversions: Sequence[Conversion],
+        style: Style | None,
+        convert: Conversion | None,
     ) -> None:
         self._shards, self._manifest, self._batches, self._batch_size = shards, manifest, batches, batch_size
-        self._steps, self._epoch, self._seed, self._conversions = steps, epoch, seed, conversions
+        self._steps, self._epoch, self._seed, self._style, self._convert = steps, epoch, seed, style, convert
 
     @property
     def manifest(self) -> dict[str, Any]:
         """What `_manifest.json` says of the whole output."""
         return self._manifest.model_dump(mode="json", by_alias=True)
+
+    def collate(self, batches: Sequence[Mapping[str, Any]]) -> Batch:
+        """Join any number of batches, or of rows from `to_huggingface`, into one. It is `Trainer`'s `data_collator`."""
+        if not isinstance(self._style, ModelInputs):
+            raise TensorError('collate: it joins the arguments of a model. Open the output with style="transformers".')
+        return self._converted(self._style.collate(batches))
+
+    def to_huggingface(self) -> Any:
+        """Copy the batches' rows, without padding, into a `datasets.Dataset`, which is what TRL's trainers take."""
+        if not self._style:
+            raise TensorError("to_huggingface: open the output with a `style`, or read it with datasets.load_dataset.")
+        import datasets  # type: ignore[import-not-found]
+
+        # It caches the copy under a hash of this data set, which includes the output's digest.
+        return datasets.Dataset.from_generator(self._rows)
 
     def __repr__(self) -> str:
         return f"Dataset(batches={len(self)}, epoch={self._epoch}, digest={self._manifest.digest!r})"
@@ -185,14 +219,22 @@ class Dataset:
         return np.argsort(bits.random_raw(self._batches), kind="stable")
 
     def _read(self, step: int) -> Batch:
+        arrays = self._arrays(step)
+        return self._converted(self._style.batch(arrays) if self._style else arrays)
+
+    def _rows(self) -> Iterator[dict[str, Any]]:
+        assert self._style
+        for step in self._steps:
+            yield from self._style.rows(self._arrays(step))
+
+    def _converted(self, batch: Batch) -> Batch:
+        return self._convert(batch) if self._convert else batch
+
+    def _arrays(self, step: int) -> Arrays:
         number = step if self._epoch is None else int(self._order[step])
         if (size := self._batch_size) is None:
-            batch = self._shards.batch(number)
-        else:
-            batch = self._shards.rows(number * size, min((number + 1) * size, self._manifest.rows))
-        for convert in self._conversions:
-            batch = convert(batch)
-        return batch
+            return self._shards.batch(number)
+        return self._shards.rows(number * size, min((number + 1) * size, self._manifest.rows))
 
 
 def _store_for(folder: str) -> ReadableStore:

@@ -1,22 +1,23 @@
 """`tensors="torch"`: a batch of NumPy arrays as PyTorch tensors."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection
 
 import numpy as np
 import torch
 
 from beam_tensor.errors import TensorError
-from beam_tensor.storage.loader.arrays import REPLACE_NULLS
+from beam_tensor.storage.loader.arrays import REPLACE_NULLS, Batch
 
 
-def as_tensors(batch: Mapping[str, Any]) -> dict[str, Any]:
-    """Leave out arrays of objects. What is not an array stays as it is."""
-    return {
-        name: _tensor(name, value) if isinstance(value, np.ndarray) else value
-        for name, value in batch.items()
-        if getattr(value, "dtype", None) != np.dtype(object)
-    }
+def as_tensors(batch: Batch, labels: Collection[str]) -> Batch:
+    """Convert a batch in place, and leave out arrays of objects. What is not an array stays as it is."""
+    for name, value in list(batch.items()):
+        if getattr(value, "dtype", None) == np.dtype(object):
+            del batch[name]
+        elif isinstance(value, np.ndarray):
+            widens = name in labels and value.dtype.kind in "iu"  # PyTorch's losses take only int64 classes
+            batch[name] = _tensor(name, value.astype(np.int64) if widens else value)
+    return batch
 
 
 def _tensor(name: str, array: np.ndarray) -> torch.Tensor:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from beam_tensor.arrow.schemas import is_sequence
 from beam_tensor.chunks import marks
+from beam_tensor.chunks.marks import IGNORED_LABEL as IGNORED_LABEL
 from beam_tensor.storage.loader.arrays import Arrays
 
-IGNORED_LABEL = -100
 _MASK = "attention_mask"
 
 
@@ -70,17 +70,22 @@ def tokenizer_of(field: pa.Field) -> dict[str, Any]:
 
 
 def labels_of(schema: pa.Schema, ids: str, names: Sequence[str]) -> str | None:
-    """Return which of the named columns holds the labels of `ids`: those made with it, or else unclaimed `labels`."""
+    """Return which of the named columns holds the labels of `ids`: those made with it, or else the unclaimed ones."""
     made = {field.name: tokenizer_of(field).get("labels") for field in schema}
-    labels = made[ids] if made[ids] in names else None if "labels" in made.values() else "labels"
-    return labels if labels in names else None
+    if made[ids] in names:
+        return str(made[ids])
+    unclaimed = [name for name in names if name not in made.values()]
+    if "labels" in unclaimed:
+        return "labels"
+    renamed = [name for name in unclaimed if marks.mark_of(schema.field(name), marks.LABELS)]
+    return renamed[0] if len(renamed) == 1 else None
 
 
-def dense(rows: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Return rows as an int64 matrix, padded on the right if they are ragged, and their lengths."""
+def dense(rows: NDArray[Any], dtype: type = np.int64) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """Return rows as a matrix, padded on the right if they are ragged, and their lengths."""
     if rows.dtype != object:
-        return rows.astype(np.int64), np.full(len(rows), rows.shape[1])
+        return rows.astype(dtype), np.full(len(rows), rows.shape[1])
     lengths = np.fromiter(map(len, rows), np.int64, len(rows))
-    matrix = np.zeros((len(rows), lengths.max(initial=1)), np.int64)
+    matrix = np.zeros((len(rows), lengths.max(initial=1)), dtype)
     matrix[np.arange(matrix.shape[1]) < lengths[:, None]] = np.concatenate(list(rows))
     return matrix, lengths
