@@ -8,11 +8,12 @@ import pyarrow as pa
 from beam_tensor.arguments import check_count
 from beam_tensor.cli.display import short_path, show
 from beam_tensor.cli.inputs import Settings, parse_settings, read_leniently
-from beam_tensor.cli.stores import outputs_at, store_at
+from beam_tensor.cli.stores import outputs_at
 from beam_tensor.cli.token_text import TRAINED, token_readers
 from beam_tensor.cli.values import describe_value
 from beam_tensor.storage.head import input_head, output_head
 from beam_tensor.storage.store import absolute
+from beam_tensor.storage.stores import store_for
 
 
 def head(path: str | os.PathLike[str], rows: int = 5, *, settings: Settings | None = None) -> pa.Table:
@@ -21,7 +22,7 @@ def head(path: str | os.PathLike[str], rows: int = 5, *, settings: Settings | No
     `settings` are arguments of `ReadSequences`, such as `{"csv": {"delimiter": ";"}}`. With any, the path is an input.
     """
     rows, path = check_count("head: rows", rows, least=0), absolute(path)
-    store = store_at(path)
+    store = store_for(path)
     if not settings and outputs_at(store, path):
         return output_head(store, path, rows)
     return read_leniently(lambda options: input_head(store, path, options, rows), settings or {})
@@ -29,7 +30,7 @@ def head(path: str | os.PathLike[str], rows: int = 5, *, settings: Settings | No
 
 def command(arguments: argparse.Namespace) -> None:
     path, settings = absolute(arguments.path), parse_settings(arguments.settings)
-    for place in outputs_at(store_at(path), path) or [path]:
+    for place in outputs_at(store_for(path), path) or [path]:
         table = head(place, arguments.rows, settings=settings)
         readers = token_readers(table.schema, arguments.tokenizer)
         legend = f" ({'trained tokens'.join(TRAINED)})" if any(reader.labels for reader in readers.values()) else ""

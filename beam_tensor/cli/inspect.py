@@ -8,16 +8,17 @@ from typing import Any
 from beam_tensor.arrow.limits import format_bytes
 from beam_tensor.cli.display import plural, short_path, show, show_manifest
 from beam_tensor.cli.failures import printable
-from beam_tensor.cli.stores import outputs_at, store_at
+from beam_tensor.cli.stores import outputs_at
 from beam_tensor.storage.outputs.manifest import read_manifest
 from beam_tensor.storage.store import Store, absolute
+from beam_tensor.storage.stores import store_for
 
 _BAR_CELLS = 40
 
 
 def command(arguments: argparse.Namespace) -> None:
     path = absolute(arguments.path)
-    store = store_at(path)
+    store = store_for(path)
     if arguments.settings is None and (folders := outputs_at(store, path)):
         _inspect_outputs(store, path, folders, arguments.json)
         return

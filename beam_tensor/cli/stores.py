@@ -2,15 +2,7 @@
 
 from beam_tensor.storage.outputs.folders import looks_like_data, output_folders
 from beam_tensor.storage.outputs.manifest import MANIFEST
-from beam_tensor.storage.store import LocalStore, Store, explained, is_url
-
-
-def store_at(path: str) -> Store:
-    if not is_url(path):
-        return LocalStore()
-    from beam_tensor.engine.beam_store import BeamStore  # Beam takes a second or two to import
-
-    return BeamStore()
+from beam_tensor.storage.store import Store, explained
 
 
 def outputs_at(store: Store, path: str) -> list[str]:

@@ -3,10 +3,10 @@
 import argparse
 
 from beam_tensor.cli.display import plural, short_path, show
-from beam_tensor.cli.stores import store_at
 from beam_tensor.errors import TensorError
 from beam_tensor.storage.outputs.verify import verify
 from beam_tensor.storage.store import absolute
+from beam_tensor.storage.stores import store_for
 
 _NAMED_IN_ERROR = 5
 
@@ -14,7 +14,7 @@ _NAMED_IN_ERROR = 5
 def command(arguments: argparse.Namespace) -> None:
     path = absolute(arguments.path)
     found: list[str] = []
-    for folder, manifest, faults in verify(store_at(path), path):
+    for folder, manifest, faults in verify(store_for(path), path):
         if manifest and not faults:
             sizes = f"{plural(len(manifest.shards), 'shard')}, {plural(manifest.rows, 'row')}"
             show(f"{short_path(folder)} is whole: {sizes}, digest {manifest.digest}", [])

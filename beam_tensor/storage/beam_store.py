@@ -1,35 +1,40 @@
-"""Files through Beam's FileSystems, so that object stores see the pipeline's options."""
+"""What `pyarrow.fs` lacks, through Beam's FileSystems.
+
+That is renames and deletes in batches, file systems that only Beam knows, and Cloud Storage for jobs. There pyarrow
+starts to download a whole file whenever one is opened, and cannot take Beam's chain of accounts to impersonate.
+"""
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import lru_cache, partial
 from http import HTTPStatus
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import pyarrow as pa
 import xxhash
+from apache_beam.io.aws import s3io
+from apache_beam.io.aws.clients.client_options import get_client_kwargs
 from apache_beam.io.filesystem import BeamIOError, CompressionTypes, FileMetadata
-from apache_beam.io.filesystemio import DownloaderStream
 from apache_beam.io.filesystems import FileSystems
-from apache_beam.options.pipeline_options import PipelineOptions
-from apache_beam.options.value_provider import RuntimeValueProvider
+from apache_beam.options.pipeline_options import PipelineOptions, S3Options
 
 from beam_tensor.errors import TensorError
-from beam_tensor.storage.s3_files import S3Files
+from beam_tensor.storage.remote_files import Download, Upload
 from beam_tensor.storage.store import AccessDenied, Entry
 
-# Beam's S3 uploader copies all that it holds on every write, until it has the 5 MB that a part needs.
-_UPLOAD_BYTES = 8 << 20
+_UNCOMPRESSED = CompressionTypes.UNCOMPRESSED  # or Beam would go by the name's suffix
+
+
+@lru_cache(maxsize=1)  # every request asks, and Beam parses the flags again each time
+def s3_arguments(options: PipelineOptions) -> dict[str, Any]:
+    """Return the `--s3_*` and `--aws_*` options, under boto3's names."""
+    return dict(get_client_kwargs(options, S3Options))
 
 
 class BeamStore:
-    def __init__(self) -> None:
-        # Outside a pipeline, and in a worker of Beam's bare pool, there are no options. S3 refuses to work without.
-        if FileSystems._pipeline_options is None and RuntimeValueProvider.runtime_options is None:
-            FileSystems.set_options(PipelineOptions([]))
-
-    def __reduce__(self) -> tuple[type["BeamStore"], tuple[()]]:
-        return BeamStore, ()  # so that a worker runs the check above
+    def check_installed(self, path: str) -> None:
+        _file_system(path)
 
     def file(self, path: str) -> Entry | None:
         with _os_errors():
@@ -44,7 +49,9 @@ class BeamStore:
 
     def glob(self, pattern: str) -> list[Entry]:
         # To Beam, **/ stands for at least one folder.
-        return self._match([form + below for form in {pattern, pattern.replace("**/", "")} for below in ("", "/**")])
+        patterns = [form + below for form in {pattern, pattern.replace("**/", "")} for below in ("", "/**")]
+        with _os_errors():
+            return _entries(file for result in _file_system(pattern).match(patterns) for file in result.metadata_list)
 
     def stamp(self, path: str) -> int:
         with _os_errors():
@@ -52,27 +59,20 @@ class BeamStore:
 
     def open(self, path: str, mapped: bool = False) -> pa.NativeFile:
         with _os_errors():
-            # Without Beam's 16 MB of read-ahead, which would be fetched for every footer.
             system = _file_system(path)
-            if system.scheme() == "gs":
+            if system.scheme() == "gs":  # without Beam's 16 MB of read-ahead, which would be fetched for every footer
                 file = system._gcsIO().open(path, "rb", read_buffer_size=1)
             else:
-                file = system.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
-                if isinstance(file, io.BufferedReader) and isinstance(file.raw, DownloaderStream):
-                    file = file.detach()
-            return pa.PythonFile(_Guarded(file), "r")
+                file = system.open(path, compression_type=_UNCOMPRESSED)
+            return pa.PythonFile(Download(partial(_fetch, file), file.seek(0, io.SEEK_END)), "r")
 
-    def read_range(self, path: str, offset: int, size: int) -> bytes:
-        with _os_errors():
-            if isinstance(system := _file_system(path), S3Files):
-                return system.read_range(path, offset, size)
+    def read_range(self, path: str, offset: int, size: int) -> pa.Buffer:
         with self.open(path) as file:
-            return bytes(file.read_at(size, offset))
+            return pa.py_buffer(file.read_at(size, offset))
 
     def create(self, path: str) -> BinaryIO:
         with _os_errors():
-            file: Any = _Guarded(_file_system(path).create(path, compression_type=CompressionTypes.UNCOMPRESSED))
-            return io.BufferedWriter(file, _UPLOAD_BYTES)
+            return cast(BinaryIO, Upload(_file_system(path).create(path, compression_type=_UNCOMPRESSED), _os_errors))
 
     def sync(self, path: str) -> None:
         """An object is durable once it is closed."""
@@ -99,9 +99,11 @@ class BeamStore:
     def lock(self, folder: str) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def _match(self, patterns: list[str]) -> list[Entry]:
-        with _os_errors():
-            return _entries(file for result in FileSystems.match(patterns) for file in result.metadata_list)
+
+def _fetch(file: Any, offset: int, size: int) -> bytes:
+    with _os_errors():
+        file.seek(offset)
+        return bytes(file.read(size))
 
 
 def _entries(files: Iterable[FileMetadata]) -> list[Entry]:
@@ -109,51 +111,22 @@ def _entries(files: Iterable[FileMetadata]) -> list[Entry]:
     return [Entry(file.path, file.size_in_bytes) for file in files if not file.path.endswith(("/", "_$folder$"))]
 
 
-class _Guarded(io.RawIOBase):
-    """A file whose failures are `OSError`, whichever cloud client raised them."""
-
-    def __init__(self, file: Any) -> None:
-        self._file = file
-
-    def readable(self) -> bool:
-        return bool(self._file.readable())
-
-    def writable(self) -> bool:
-        return bool(self._file.writable())
-
-    def seekable(self) -> bool:
-        return self.readable()
-
-    def read(self, size: int = -1) -> Any:
-        with _os_errors():
-            return self._file.read(size)
-
-    def write(self, data: Any) -> int:
-        with _os_errors():
-            self._file.write(data)
-        return len(data)
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        with _os_errors():
-            return int(self._file.seek(offset, whence))
-
-    def tell(self) -> int:
-        return int(self._file.tell())
-
-    def close(self) -> None:
-        super().close()
-        with _os_errors():
-            self._file.close()
+def pipeline_options() -> PipelineOptions:
+    # Outside a pipeline, and in a worker of Beam's bare pool, there are no options. S3 refuses to work without.
+    if FileSystems._pipeline_options is None:
+        FileSystems.set_options(PipelineOptions([]))
+    return FileSystems._pipeline_options
 
 
 def _file_system(path: str) -> Any:
-    try:
+    pipeline_options()
+    with suppress(ValueError):
         system = FileSystems.get_filesystem(path)
-    except ValueError as error:
-        raise TensorError(
-            f"No file system is installed for {path}. Install beam-tensor[gcp] for gs:// or beam-tensor[aws] for s3://."
-        ) from error
-    return S3Files(system._options) if system.scheme() == "s3" else system
+        if system.scheme() != "s3" or s3io.BOTO3_INSTALLED:
+            return system
+    raise TensorError(
+        f"No file system is installed for {path}. Install beam-tensor[gcp] for gs:// or beam-tensor[aws] for s3://."
+    )
 
 
 @contextmanager

@@ -45,6 +45,9 @@ class Store(ReadableStore, Protocol):
     def glob(self, pattern: str) -> list[Entry]:
         """Return the files that match a pattern or lie below a folder that does."""
 
+    def read_range(self, path: str, offset: int, size: int) -> pa.Buffer:
+        """Read a part of a file that is never written again."""
+
     def create(self, path: str) -> BinaryIO:
         """Open a file for writing, making its folder if need be."""
 
@@ -118,6 +121,11 @@ def explained(action: str, mend: str) -> Iterator[None]:
 
 
 class LocalStore:
+    """Opens files with pyarrow, and leaves the rest to `os`.
+
+    pyarrow's local file system cannot flush or lock, fails on a name that is not UTF-8, and passes over a broken link.
+    """
+
     def file(self, path: str) -> Entry | None:
         try:
             status = os.stat(path)
@@ -150,6 +158,11 @@ class LocalStore:
 
     def open(self, path: str, mapped: bool = False) -> pa.NativeFile:
         return pa.memory_map(os.fsencode(path)) if mapped else pa.OSFile(os.fsencode(path))
+
+    def read_range(self, path: str, offset: int, size: int) -> pa.Buffer:
+        with self.open(path) as file:
+            file.seek(offset)
+            return file.read_buffer(size)
 
     def create(self, path: str) -> BinaryIO:
         os.makedirs(os.path.dirname(path), exist_ok=True)

@@ -58,7 +58,7 @@ def check_output(kind, reference, s3, tmp_path):
 def hold_while_writing(cluster):
     """Return a host, and a gate at which it will stand with one file written and the next begun."""
     host = next(iter(cluster.task_managers.values()))
-    return host, Gate(host.folder / "gate", STAGED_SHARD, let_through=4)
+    return host, Gate(host.folder / "gate", STAGED_SHARD, let_through=1)
 
 
 @cases(("1.20", "main"), ("2.2", "events"))

@@ -1,11 +1,14 @@
 """Input, output and the manifest on a real S3 server."""
 
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
 import pytest
 from harness.gate import STAGED_SHARD, Gate
 from harness.installs import WorkerPool
 from harness.jobs import FILES, MainJob, assert_same_output, manifest, preset
 from harness.prism import PRISM_OPTION
-from harness.s3 import BUCKET
+from harness.s3 import BUCKET, KEY, SECRET
 
 FEW_CHUNKS = "--tensor_chunk_bytes=2000000"
 
@@ -81,6 +84,44 @@ def test_verify_finds_a_damaged_object(s3, plugin, prefix, few_shards):
     shard = "part-00000001.parquet"
     s3.client.put_object(Bucket=BUCKET, Key=f"{prefix}/{shard}", Body=(few_shards / shard).read_bytes()[::-1])
     assert shard in plugin.start("beam-tensor", "verify", output, **s3.variables).fail()
+
+
+def test_files_of_any_size_and_name_are_renamed_and_deleted_without_a_trace(s3, plugin, prefix):
+    program = f"""
+from beam_tensor.storage.stores import store_for
+store = store_for(folder := "s3://{BUCKET}/{prefix}")
+for name, data in {{"empty": b"", "é [1]%20+.gz": bytes(range(256)) * 100_000}}.items():
+    with store.create(f"{{folder}}/staged") as file:
+        file.write(data)
+    store.rename([(f"{{folder}}/staged", path := f"{{folder}}/{{name}}")])
+    assert store.walk(folder) == [store.file(path)] == [(path, len(data))]
+    assert store.open(path).read_buffer() == data
+    store.delete([path, f"{{folder}}/gone"])
+"""
+    plugin.start("python", "-c", program, **s3.variables).succeed()
+
+    assert not s3.names(prefix)
+
+
+def test_a_profile_that_assumes_a_role_reads_with_that_roles_keys(s3, plugin, source, tmp_path):
+    keys = f"<AccessKeyId>{KEY}</AccessKeyId><SecretAccessKey>{SECRET}</SecretAccessKey><SessionToken/>"
+    answer = f"<R><AssumeRoleResult><Credentials>{keys}<Expiration>2999-01-01T00:00:00Z</Expiration></Credentials>"
+
+    class TokenService(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(f"{answer}</AssumeRoleResult></R>".encode())
+
+    (config := tmp_path / "config").write_text(
+        f"[default]\nrole_arn = arn:aws:iam::123456789012:role/reader\nsource_profile = user\nendpoint_url = {s3.url}\n"
+        "region = us-east-1\n[profile user]\naws_access_key_id = unknown\naws_secret_access_key = unknown\n"
+    )
+    with HTTPServer(("127.0.0.1", 0), TokenService) as service:
+        threading.Thread(target=service.handle_request, daemon=True).start()
+        variables = {"AWS_CONFIG_FILE": config, "AWS_ENDPOINT_URL_STS": f"http://127.0.0.1:{service.server_port}"}
+        plugin.start("beam-tensor", "head", source, **variables).succeed()
 
 
 def test_footers_are_fetched_in_parallel(s3, plugin, job, tmp_path):

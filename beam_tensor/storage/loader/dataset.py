@@ -22,7 +22,8 @@ from beam_tensor.storage.loader.shards import Shards
 from beam_tensor.storage.loader.styles import Style, choose_style
 from beam_tensor.storage.outputs.folders import open_manifest
 from beam_tensor.storage.outputs.manifest import Manifest
-from beam_tensor.storage.store import LocalStore, ReadableStore, absolute, is_url
+from beam_tensor.storage.store import absolute
+from beam_tensor.storage.stores import store_without_beam
 
 Conversion = Callable[[Batch], Batch]
 
@@ -77,7 +78,7 @@ def open_dataset(
         raise TensorError(f"open_dataset: rank counts from 0, so it must be below world_size {world_size}, not {rank}.")
 
     folder = absolute(path)
-    store = _store_for(folder)
+    store = store_without_beam(folder)
     manifest = open_manifest(store, folder)
     schema = manifest.decode_schema()
     names = schema.names if columns is None else check_names("open_dataset: columns", columns)
@@ -235,11 +236,3 @@ class Dataset:
         if (size := self._batch_size) is None:
             return self._shards.batch(number)
         return self._shards.rows(number * size, min((number + 1) * size, self._manifest.rows))
-
-
-def _store_for(folder: str) -> ReadableStore:
-    if not is_url(folder):
-        return LocalStore()
-    from beam_tensor.storage.loader.url_store import UrlStore  # loads the cloud clients
-
-    return UrlStore()

@@ -11,17 +11,24 @@ import collections, os, sys, time
 
 seen = collections.Counter()
 
-def hold(event, arguments):
-    if event not in ("open", "http.client.send"):
-        return
+def hold(path):
     for name in {names!r}:
-        if name in repr(arguments):
+        if name in repr(path):
             seen[name] += 1
             while seen[name] > {let_through} and not os.path.exists({folder!r} + "/open"):
                 os.makedirs({folder!r} + "/reached/" + name, exist_ok=True)
                 time.sleep(0.1)
 
-sys.addaudithook(hold)
+# pyarrow's requests raise no audit event, so the function that finds each URL's bucket is wrapped as it is imported.
+class HoldUrls:
+    def find_spec(self, name, path, target=None):
+        if name == "beam_tensor.storage.url_store":
+            from beam_tensor.storage import buckets
+            locate = buckets.locate
+            buckets.locate = lambda url: hold(url) or locate(url)
+
+sys.addaudithook(lambda event, arguments: event in ("open", "http.client.send") and hold(arguments))
+sys.meta_path.insert(0, HoldUrls())
 """
 
 
