@@ -1,5 +1,6 @@
 """The one place where compile options are set."""
 
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
@@ -14,6 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # pools abort when two threads enter. No fastmath: a fused multiply-add would change seeded values.
 # The NumPy error model drops the division-by-zero branch, which would keep loops from vectorising.
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
+_CUT_OFF = (EOFError, pickle.UnpicklingError)
 
 
 def kernel(function: Function) -> Function:
@@ -33,11 +35,23 @@ def inline(function: Function) -> Function:
 
 
 class _MachineCodeCache(FunctionCache):
-    """What `cache=True` sets up, less the loading of Numba's whole compiler before each look at the disk.
+    """What `cache=True` sets up, with two changes for which Numba has no public setting.
 
-    That is a tenth of a small job's time, and machine code needs only the runtime. Numba has no public way to skip it.
+    `cache=True` loads the whole compiler before it looks at the disk, though machine code needs only the runtime. That
+    adds 0.25 s to every process, or a sixth to a small job. And it raises on a cut-off file or a full disk.
     """
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)
-        return self._load_overload(sig, target_context)
+        try:
+            return self._load_overload(sig, target_context)
+        except (OSError, *_CUT_OFF):
+            return None  # so the kernel is compiled, and saved over the damaged file
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):
+            try:
+                super().save_overload(sig, data)
+            except _CUT_OFF:  # it is the index that is damaged
+                self.flush()
+                super().save_overload(sig, data)
