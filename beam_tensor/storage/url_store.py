@@ -82,7 +82,7 @@ class UrlStore:
         """An object is durable once it is closed."""
 
     # pyarrow renames and deletes one file at a time, and on S3 it puts an empty object in place of the folder each
-    # time. That is three requests to delete a file, where Beam makes one for a hundred.
+    # time. That is three requests to delete a file, where Beam makes one for a thousand.
     def rename(self, moves: Sequence[tuple[str, str]]) -> None:
         _beam().rename(moves)
 

@@ -1,6 +1,7 @@
 """Reading some rows of an uncompressed Arrow IPC batch, which may hold a whole data set.
 
-A memory map would do that too, but only for local files, and it kills the process if the file is cut short meanwhile.
+pyarrow reads the whole batch, however few rows are wanted, so memory would follow the file and not the chunk.
+A memory map avoids that, but only for local files, and it kills the process if the file is cut short meanwhile.
 """
 
 from collections.abc import Iterator, Sequence

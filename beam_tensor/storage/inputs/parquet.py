@@ -1,7 +1,6 @@
 """Reading Parquet."""
 
 import io
-import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -16,6 +15,7 @@ from beam_tensor.arrow.sizes import row_bytes
 from beam_tensor.chunks.cutting import ROW_OVERHEAD
 from beam_tensor.storage.inputs.fragments import FileMetadata, FileSource, Fragment, ParallelMap, only_rows
 from beam_tensor.storage.inputs.parquet_lists import UNUSUAL, ListColumn, can_decode
+from beam_tensor.storage.outputs.parquet import thrift
 
 MAGIC = b"PAR1"
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8, "INT96": 8}
@@ -28,10 +28,7 @@ _FIRST_ROWS = 8
 _LEAST_LIST_VALUES = 1 << 18
 _SAMPLE_BYTES = 1 << 20
 _SAMPLE_VALUES = 1 << 16
-# In Thrift's compact protocol: the page's type, its size, its stored size, maybe a checksum, and its count of values.
-_VARINT = rb"[\x80-\xff]*[\x00-\x7f]"
-_DICTIONARY_HEADER = re.compile(rb"\x15\x04\x15(%b)\x15%b(?:\x15%b\x3c|\x4c)\x15(%b)" % ((_VARINT,) * 4))
-_HEADER_BYTES = 32
+_HEADER_BYTES = 64  # of a dictionary's page
 
 # Spark's INT96 times are in microseconds, and its year 9999 would wrap around in Arrow's default of nanoseconds.
 _open = partial(
@@ -168,13 +165,19 @@ def _value_bytes(
 
 
 def _dictionary_bytes(source: pa.NativeFile, file: pq.ParquetFile, group: int, index: int) -> float:
-    """Return the mean size of a dictionary's values, from the header of its page."""
+    """Return the mean size of a dictionary's values, from the header of its page.
+
+    pyarrow's metadata lacks both numbers, and a sample would make planning read up to 4 MB of every column and file.
+    """
     leaf = file.metadata.row_group(group).column(index)
     source.seek(leaf.dictionary_page_offset or leaf.data_page_offset)
-    if not (header := _DICTIONARY_HEADER.match(source.read(_HEADER_BYTES))):
+    start = source.read(_HEADER_BYTES)
+    try:
+        header = thrift.decode(start)
+        size, values = header[2][1], header[7][1][1][1]  # uncompressed_page_size, dictionary_page_header.num_values
+        return float(max(0, size) / max(1, values))
+    except UNUSUAL:  # not a dictionary's page
         return _OFFSET_BYTES
-    size, values = (sum((byte & 0x7F) << 7 * place for place, byte in enumerate(varint)) for varint in header.groups())
-    return size / max(1, values)
 
 
 def _sampled_bytes(source: pa.NativeFile, file: pq.ParquetFile, group: int, index: int) -> float:
