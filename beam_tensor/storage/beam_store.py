@@ -1,7 +1,7 @@
 """What `pyarrow.fs` lacks, through Beam's FileSystems.
 
-That is renames and deletes in batches, file systems that only Beam knows, and Cloud Storage for jobs. There pyarrow
-starts to download a whole file whenever one is opened, and cannot take Beam's chain of accounts to impersonate.
+That is deletes in batches, copies in parts, file systems that only Beam knows, and Cloud Storage for jobs. There
+pyarrow starts to download a whole file whenever one is opened, and cannot take Beam's chain of accounts to impersonate.
 """
 
 import io

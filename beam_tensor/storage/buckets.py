@@ -16,14 +16,14 @@ from beam_tensor.errors import TensorError
 ATTEMPTS, _TIMEOUT_SECONDS = 6, 60
 
 
-def locate(url: str) -> tuple[fs.FileSystem, str]:
+def locate(url: str, silence_seconds: int = _TIMEOUT_SECONDS) -> tuple[fs.FileSystem, str]:
     """Return the file system that holds a URL, and the path within it."""
     # Only the bucket is parsed as a URL: a key may hold spaces and percent signs.
     scheme, _, rest = url.partition("://")
     bucket, slash, key = rest.partition("/")
     # A forked worker must not share its parent's connections.
     context = os.getpid(), *((name, os.environ[name]) for name in os.environ if name.startswith("AWS_"))
-    settings = _s3_settings(context) if scheme == "s3" else {}
+    settings = _s3_settings(context) | {"request_timeout": silence_seconds} if scheme == "s3" else {}
     system, root = _connect(scheme, bucket, context, **settings)
     return system, root.rstrip("/") + slash + key
 
@@ -45,7 +45,6 @@ def _connect_to_s3(bucket: str, **settings: Any) -> fs.FileSystem:
             settings["region"] = fs.resolve_s3_region(bucket)
     return fs.S3FileSystem(
         connect_timeout=_TIMEOUT_SECONDS,
-        request_timeout=_TIMEOUT_SECONDS,
         retry_strategy=fs.AwsStandardS3RetryStrategy(ATTEMPTS),
         allow_delayed_open=True,  # a small file then takes one request
         **settings,

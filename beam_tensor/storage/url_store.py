@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 _LISTINGS_AT_ONCE = 16
 _KEPT_OPEN = 4096
+# S3 copies no more in one request, and is all but silent until it has finished.
+_LARGEST_COPY_BYTES, _COPY_SECONDS = 5 * 10**9, 1800
 _ESCAPED = re.compile(r"\[([*?[])\]")  # as `glob.escape` writes it
 _REFUSED = re.compile(r"ACCESS_DENIED|ACCESS_KEY_ID|SIGNATURE_DOES_NOT_MATCH|PERMISSION_DENIED")
 
@@ -81,12 +83,26 @@ class UrlStore:
     def sync(self, path: str) -> None:
         """An object is durable once it is closed."""
 
-    # pyarrow renames and deletes one file at a time, and on S3 it puts an empty object in place of the folder each
-    # time. That is three requests to delete a file, where Beam makes one for a thousand.
     def rename(self, moves: Sequence[tuple[str, str]]) -> None:
-        _beam().rename(moves)
+        for source, target in moves:
+            self._copy(source, target)
+        self.delete([source for source, _ in moves])
+
+    def _copy(self, source: str, target: str) -> None:
+        try:
+            with _os_errors():
+                system, inner = locate(source, silence_seconds=_COPY_SECONDS)
+                system.copy_file(inner, locate(target)[1])
+        except OSError as error:
+            if not (file := self.file(source)):
+                raise FileNotFoundError(f"{source} is gone") from error
+            if file.size <= _LARGEST_COPY_BYTES:
+                raise
+            _beam().rename([(source, target)])  # which copies in parts
 
     def delete(self, paths: Sequence[str]) -> None:
+        # pyarrow makes three requests for each file, and leaves an empty object in place of its folder.
+        # Beam makes one for a thousand files.
         _beam().delete(paths)
 
     def remove_if_empty(self, folder: str) -> None:

@@ -30,6 +30,7 @@ def test_a_job_from_gcs_to_gcs_writes_the_local_output(gcs, plugin, corpus, loca
     written = gcs.below("out é")
     assert json.loads(written.pop("_manifest.json"))["digest"] == manifest(local_output)["digest"]
     assert len(json.loads(written.pop("_inputs.json"))) == len(list(corpus.iterdir()))
+    assert written.pop(".huggingface.yaml") == (local_output / ".huggingface.yaml").read_bytes()
     assert written == {shard.name: shard.read_bytes() for shard in local_output.glob("part-*")}
     gcs.objects["out é/part-00000001.parquet"] = written["part-00000001.parquet"][::-1]
     assert (
@@ -61,8 +62,9 @@ def test_a_name_is_never_a_pattern(gcs, run, name):
 
 def test_stale_shards_are_deleted_in_batches(gcs, run):
     gcs.objects.update({f"out/part-{number:08d}.parquet": b"old" for number in range(1500)})
+    gcs.objects["out/_manifest.json"] = b"{}"
 
-    run("out").succeed()
+    run("out", "--overwrite").succeed()
 
     assert sorted(gcs.below("out")) == ["_manifest.json", "part-00000000.arrow"]
     assert len(gcs.requests) < 150

@@ -74,7 +74,7 @@ def test_a_finished_output_is_replaced_only_when_asked(s3, plugin, job, prefix, 
     job.start(plugin, *s3.options, "--overwrite", "--tensor_chunk_bytes=100000000").succeed()
     shards = [shard["name"] for shard in manifest(s3.download(prefix, tmp_path / "copy"))["shards"]]
     assert len(shards) < len(manifest(few_shards)["shards"])
-    assert s3.names(prefix) == ["_inputs.json", "_manifest.json", "notes.txt", *shards]
+    assert s3.names(prefix) == [".huggingface.yaml", "_inputs.json", "_manifest.json", "notes.txt", *shards]
 
 
 def test_verify_finds_a_damaged_object(s3, plugin, prefix, few_shards):
@@ -89,17 +89,20 @@ def test_verify_finds_a_damaged_object(s3, plugin, prefix, few_shards):
 def test_files_of_any_size_and_name_are_renamed_and_deleted_without_a_trace(s3, plugin, prefix):
     program = f"""
 from beam_tensor.storage.stores import store_for
-store = store_for(folder := "s3://{BUCKET}/{prefix}")
-for name, data in {{"empty": b"", "é [1]%20+.gz": bytes(range(256)) * 100_000}}.items():
+store = store_for(folder := "s3://{BUCKET}/{prefix}/é [1]%20+")
+for name, data in {{"empty": b"", "large.gz": bytes(range(256)) * 100_000}}.items():
     with store.create(f"{{folder}}/staged") as file:
         file.write(data)
     store.rename([(f"{{folder}}/staged", path := f"{{folder}}/{{name}}")])
     assert store.walk(folder) == [store.file(path)] == [(path, len(data))]
     assert store.open(path).read_buffer() == data
     store.delete([path, f"{{folder}}/gone"])
+try:
+    store.rename([(f"{{folder}}/gone", f"{{folder}}/new")])
+except FileNotFoundError:
+    print("noticed")
 """
-    plugin.start("python", "-c", program, **s3.variables).succeed()
-
+    assert "noticed" in plugin.start("python", "-c", program, **s3.variables).succeed()
     assert not s3.names(prefix)
 
 

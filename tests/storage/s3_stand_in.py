@@ -69,6 +69,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET
 
+    def do_PUT(self):
+        self._reply(400, b"<Error><Code>InvalidRequest</Code><Message>The copy source is too large</Message></Error>")
+
     def _reply(self, status, body, headers=(), cut=False):
         self.send_response(status)
         for name, value in dict(headers, **{"Content-Length": len(body)}).items():

@@ -10,6 +10,8 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from pyarrow import fs
 
 from beam_tensor.errors import TensorError
+from beam_tensor.storage import url_store
+from beam_tensor.storage.beam_store import BeamStore
 from beam_tensor.storage.buckets import locate
 from beam_tensor.storage.store import AccessDenied, Entry, LocalStore
 from beam_tensor.storage.stores import store_for
@@ -182,3 +184,16 @@ def test_a_file_system_that_only_beam_knows_is_used(tmp_path, monkeypatch):
     assert store.read_range("own://bucket/part.gz", 1, 3).to_pybytes() == b"lai"
     with pytest.raises(TensorError, match="No file system is installed for unknown://a/b"):
         store_for("unknown://a").file("unknown://a/b")
+
+
+def test_a_file_too_large_for_one_copy_is_left_to_beam(s3, monkeypatch):
+    renamed, moves = [], [(f"{ROOT}/data/a.pq", f"{ROOT}/moved")]
+    monkeypatch.setattr(BeamStore, "rename", lambda _, moves: renamed.extend(moves))
+    monkeypatch.setattr(BeamStore, "delete", lambda *_: None)
+
+    with pytest.raises(OSError, match="too large"):
+        store_for(ROOT).rename(moves)
+    monkeypatch.setattr(url_store, "_LARGEST_COPY_BYTES", 1)
+    store_for(ROOT).rename(moves)
+
+    assert renamed == moves

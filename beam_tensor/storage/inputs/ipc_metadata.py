@@ -1,7 +1,7 @@
 """The headers of Arrow IPC batches, which tell rows and sizes.
 
-pyarrow gives them only along with the data. To plan a file of 74 MB it reads all of it, and this reads 0.03 MB. A memory
-map avoids that only for a local file that is not compressed.
+pyarrow gives them only along with the data. To plan a file of 74 MB it reads all of it, and this reads 0.03 MB.
+A memory map avoids that only for a local file that is not compressed.
 """
 
 import struct

@@ -22,7 +22,7 @@ from beam_tensor.storage.loader.shards import Shards
 from beam_tensor.storage.loader.styles import Style, choose_style
 from beam_tensor.storage.outputs.folders import open_manifest
 from beam_tensor.storage.outputs.manifest import Manifest
-from beam_tensor.storage.store import absolute
+from beam_tensor.storage.store import ReadableStore, absolute
 from beam_tensor.storage.stores import store_without_beam
 
 Conversion = Callable[[Batch], Batch]
