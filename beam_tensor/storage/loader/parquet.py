@@ -54,14 +54,16 @@ class RowGroups:
 
 
 class IndexedPages:
-    """The chosen columns of a shard. `edges` are the rows at which all of them start a page."""
+    """The chosen columns of a row group. `edges` are the rows at which all of them start a page."""
 
-    def __init__(self, file: pa.NativeFile, schema: pa.Schema, names: Sequence[str], rows: int) -> None:
-        footer = read_footer(file)
+    def __init__(
+        self, file: pa.NativeFile, footer: Struct, schema: pa.Schema, names: Sequence[str], group: int, rows: int
+    ) -> None:
         branches, chosen = branches_of(footer), [schema.get_field_index(name) for name in names]
         firsts = list(accumulate((len(branch.leaves) for branch in branches), initial=0))
         leaves = [leaf for column in chosen for leaf in branches[column].leaves]
-        self._pages = list(pages_in(file, footer, [at for i in chosen for at in range(firsts[i], firsts[i + 1])]))
+        numbers = [at for column in chosen for at in range(firsts[column], firsts[column + 1])]
+        self._pages = list(pages_in(file, footer, numbers, group))
         if not all(_is_in_order(pages, rows, file.size()) for pages in self._pages):
             raise ValueError("the pages are not in order")
         self._descriptions = list(map(describe, leaves, self._pages))
@@ -122,14 +124,23 @@ def _is_in_order(pages: Pages, rows: int, size: int) -> bool:
     return bool(pages.first_rows[0] == 0 and inside and ascending)
 
 
-def open_parquet(
-    file: pa.NativeFile, schema: pa.Schema, names: Sequence[str]
-) -> tuple[RowGroups | IndexedPages, dict[bytes, bytes]]:
-    """Return the reader that suits a shard, and the shard's metadata."""
-    metadata = pq.read_metadata(file)
-    if metadata.num_row_groups != 1 or not metadata.row_group(0).column(0).has_offset_index:
-        return RowGroups(metadata, names), metadata.metadata
-    try:
-        return IndexedPages(file, schema, names, metadata.num_rows), metadata.metadata
-    except _DAMAGE as error:
-        raise pa.ArrowInvalid("its index of pages is damaged") from error
+class ParquetShard:
+    """What a shard's footer says."""
+
+    def __init__(self, file: pa.NativeFile) -> None:
+        self._described = pq.read_metadata(file)
+        self.metadata: dict[bytes, bytes] = self._described.metadata
+        self._footer: Struct | None = None
+
+    def reader(
+        self, file: pa.NativeFile, schema: pa.Schema, names: Sequence[str], group: int | None
+    ) -> RowGroups | IndexedPages:
+        """Return the reader that suits one row group of a joined shard, or with None a whole shard."""
+        described = self._described
+        if group is None and (described.num_row_groups != 1 or not described.row_group(0).column(0).has_offset_index):
+            return RowGroups(described, names)
+        try:
+            self._footer, group = self._footer or read_footer(file), group or 0
+            return IndexedPages(file, self._footer, schema, names, group, described.row_group(group).num_rows)
+        except _DAMAGE as error:
+            raise pa.ArrowInvalid("its index of pages is damaged") from error

@@ -1,10 +1,10 @@
-"""Reading rows of an output by position. No file stays open between reads, so a fork shares none."""
+"""Reading rows of an output by position, one block of a shard at a time. No file stays open, so a fork shares none."""
 
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -15,20 +15,23 @@ from beam_tensor.arrow.ragged import Indices
 from beam_tensor.arrow.schemas import is_sequence
 from beam_tensor.errors import TensorError
 from beam_tensor.storage.loader.arrays import Arrays, Column, DecodedRows, DecodedTensors
-from beam_tensor.storage.loader.parquet import IndexedPages, RowGroups, open_parquet
+from beam_tensor.storage.loader.parquet import IndexedPages, ParquetShard, RowGroups
+from beam_tensor.storage.outputs.blocks import Block
 from beam_tensor.storage.outputs.formats import FORMATS, batch_offsets
 from beam_tensor.storage.outputs.manifest import MANIFEST, Manifest, read_manifest
 from beam_tensor.storage.store import ReadableStore, is_url
 
 # Indexes and memory maps are small. The system allows a process some 65,000 maps.
-_CHEAP_SHARDS = 1024
-# Decoded pages, or shards fetched whole: enough for a few threads that read in order.
+_CHEAP_BLOCKS = 1024
+# The footer of a joined shard describes all of its blocks, and takes long to decode.
+_HELD_FOOTERS = 64
+# Decoded pages, or blocks fetched whole: enough for a few threads that read in order.
 _HELD_DECODED = 4
 # Reading in order decodes about this many bytes of Parquet's rows at once, unless it steps over several batches.
 _READ_AHEAD_BYTES, _LONGEST_STEP = 2 << 20, 4
 
 
-class _Shard(NamedTuple):
+class _Opened(NamedTuple):
     batches: Indices | None
     content: DecodedRows | RowGroups | IndexedPages
 
@@ -40,26 +43,36 @@ class _Files:
         self._store, self._folder, self._manifest, self._columns = store, folder, manifest, columns
         self._schema, self._format = manifest.decode_schema(), FORMATS[manifest.format]
         self._stamp: int | None = None
+        self.blocks = [(index, block) for index, shard in enumerate(manifest.shards) for block in shard.blocks]
+        self._joined_parquet = lru_cache(_HELD_FOOTERS)(self._read_parquet_shard)
 
-    def shard(self, index: int) -> _Shard:
+    def block(self, number: int) -> _Opened:
         content: DecodedRows | RowGroups | IndexedPages
+        index, block = self.blocks[number]
+        listed = self._manifest.shards[index]
         with self._open(index) as files:
             if self._format.mappable:
-                table = self._format.read(files, self._schema)
-                _validate(table, self._columns)
+                read = partial(self._format.read_block, block=block) if listed.joined else self._format.read
+                _validate(table := read(files, self._schema), self._columns)
                 content, rows, metadata = DecodedRows(table, self._columns), table.num_rows, table.schema.metadata
             else:
-                content, metadata = open_parquet(files[0], self._schema, [column.name for column in self._columns])
-                rows = content.edges[-1]
-            batches, listed = _batches_of(metadata, rows), self._manifest.shards[index]
-            if (rows, 0 if batches is None else len(batches) - 1) != (listed.rows, listed.batches):
+                shard = self._joined_parquet(index) if listed.joined else ParquetShard(files[0])
+                names = [column.name for column in self._columns]
+                content = shard.reader(files[0], self._schema, names, block.number if listed.joined else None)
+                rows, metadata = content.edges[-1], shard.metadata
+            batches = _batches_in(block, _batches_of(metadata, listed.rows))
+            if (rows, 0 if batches is None else len(batches) - 1) != (block.rows, block.batches):
                 raise pa.ArrowInvalid("it does not hold the rows and batches that the manifest lists")
-        return _Shard(batches, content)
+        return _Opened(batches, content)
+
+    def _read_parquet_shard(self, index: int) -> ParquetShard:
+        with self._open(index) as (file,):
+            return ParquetShard(file)
 
     def decode(
-        self, index: int, content: RowGroups | IndexedPages, first: int, stop: int
+        self, number: int, content: RowGroups | IndexedPages, first: int, stop: int
     ) -> DecodedRows | DecodedTensors:
-        with self._open(index) as (file,):
+        with self._open(self.blocks[number][0]) as (file,):
             if isinstance(content, IndexedPages) and (arrays := content.read_tensors(file, first, stop)):
                 return DecodedTensors(arrays, self._columns, self._schema)
             return DecodedRows(content.read(file, first, stop), self._columns)
@@ -107,22 +120,32 @@ def _batches_of(metadata: Mapping[bytes, bytes] | None, rows: int) -> Indices | 
     return offsets
 
 
+def _batches_in(block: Block, offsets: Indices | None) -> Indices | None:
+    """Return the offsets of a block's batches from its own first row, given those of its shard."""
+    if offsets is None:
+        return None
+    inside = offsets[offsets.searchsorted(block.start) : offsets.searchsorted(block.start + block.rows, "right")]
+    if not len(inside) or (inside[0], inside[-1]) != (block.start, block.start + block.rows):
+        raise pa.ArrowInvalid("its batches do not add up to its rows")
+    return inside - block.start
+
+
 class Shards:
     def __init__(self, store: ReadableStore, folder: str, manifest: Manifest, columns: Sequence[Column]) -> None:
         self._arguments, self._columns = (store, folder, manifest, columns), columns
-        self._first_rows = list(accumulate((shard.rows for shard in manifest.shards), initial=0))
-        self._first_batches = list(accumulate((shard.batches for shard in manifest.shards), initial=0))
         self._files = _Files(*self._arguments)
+        self._first_rows = list(accumulate((block.rows for _, block in self._files.blocks), initial=0))
+        self._first_batches = list(accumulate((block.batches for _, block in self._files.blocks), initial=0))
         if (self._first_rows[-1], self._first_batches[-1]) != (manifest.rows, manifest.batches or 0):
-            for index in range(len(manifest.shards)):
-                self._files.shard(index)  # names the shard, if its entry is the wrong one
+            for index in range(len(self._files.blocks)):
+                self._files.block(index)  # names the shard, if its entry is the wrong one
             raise TensorError(
                 f"{folder}/{MANIFEST} is damaged (its totals are not those of its shards). "
                 "Run its job again with overwrite."
             )
         fetched = is_url(folder) and FORMATS[manifest.format].mappable
         # lru_cache and deque are safe among threads, and hold no lock that a fork could copy.
-        self._shard = lru_cache(_HELD_DECODED if fetched else _CHEAP_SHARDS)(self._files.shard)
+        self._block = lru_cache(_HELD_DECODED if fetched else _CHEAP_BLOCKS)(self._files.block)
         self._decoded: deque[tuple[DecodedRows | DecodedTensors, int]] = deque(maxlen=_HELD_DECODED)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -130,7 +153,7 @@ class Shards:
 
     def batch(self, number: int) -> Arrays:
         index = bisect_right(self._first_batches, number) - 1
-        (offsets, content), at = self._shard(index), number - self._first_batches[index]
+        (offsets, content), at = self._block(index), number - self._first_batches[index]
         assert offsets is not None  # it was checked against the manifest
         begin, end = offsets.item(at), offsets.item(at + 1)
         if isinstance(content, DecodedRows):
@@ -154,7 +177,7 @@ class Shards:
     def _decoded_at(self, begin: int, end: int) -> tuple[DecodedRows | DecodedTensors, int]:
         """Return rows that include `begin`, and the position of their first. Those up to `end` are wanted too."""
         index = bisect_right(self._first_rows, begin) - 1
-        content, start = self._shard(index).content, self._first_rows[index]
+        content, start = self._block(index).content, self._first_rows[index]
         if isinstance(content, DecodedRows):
             return content, start
         wanted = end - begin

@@ -132,7 +132,7 @@ def test_threads_and_forks_read_the_same(out):
 
 
 def test_files_and_maps_do_not_pile_up(out, monkeypatch):
-    monkeypatch.setattr(shards, "_CHEAP_SHARDS", 2)
+    monkeypatch.setattr(shards, "_CHEAP_BLOCKS", 2)
     data, process = bt.open_dataset(out, epoch=0), psutil.Process()
     assert sorted(ids(data)) == BATCHES
     assert [file for file in process.open_files() if file.path.startswith(str(out))] == []

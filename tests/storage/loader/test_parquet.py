@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import beam_tensor as bt
 from beam_tensor.storage.loader.arrays import Column
-from beam_tensor.storage.loader.parquet import IndexedPages, open_parquet
+from beam_tensor.storage.loader.parquet import IndexedPages, ParquetShard
 from beam_tensor.storage.loader.shards import Shards
 from beam_tensor.storage.loader.tensor_pages import decode_runs
 from beam_tensor.storage.outputs import parquet
@@ -56,7 +56,7 @@ def test_any_run_of_pages_holds_its_rows(page_bytes, cuts, names):
         with_pages_of(patch, page_bytes)
         parquet.write(TABLE, np.array([0, *sorted(cuts), ROWS]), sink)
     file = pa.BufferReader(sink.getvalue())
-    pages, _ = open_parquet(file, TABLE.schema, names)
+    pages = ParquetShard(file).reader(file, TABLE.schema, names, None)
     last = len(pages.edges) - 1
     for first, stop in [*pairwise(range(last + 1)), (0, last), (last // 2, last)]:
         assert pages.read(file, first, stop).equals(TABLE.select(names)[pages.edges[first] : pages.edges[stop]])
@@ -85,7 +85,7 @@ def test_tensors_are_decoded_without_pyarrow(column):
         with_pages_of(patch, 1)
         parquet.write(pa.table([array], schema=pa.schema([field])), np.array([*range(0, ROWS, 10), ROWS]), sink)
     file = pa.BufferReader(sink.getvalue())
-    pages, _ = open_parquet(file, pa.schema([field]), ["x"])
+    pages = ParquetShard(file).reader(file, pa.schema([field]), ["x"], None)
     for first, stop in [(0, 1), (1, 4), (4, 5)]:
         found = pages.read_tensors(file, first, stop)["x"]
         np.testing.assert_array_equal(found, expected[pages.edges[first] : pages.edges[stop]], strict=True)
