@@ -15,9 +15,9 @@ from beam_tensor.arrow.ragged import Indices
 from beam_tensor.chunks import marks
 from beam_tensor.errors import TensorError
 from beam_tensor.storage.loader.arrays import Arrays, Batch, Column, check_array_names, choose_columns, gives_numbers
+from beam_tensor.storage.loader.finding_roles import Stored
 from beam_tensor.storage.loader.model_inputs import ModelInputs
 from beam_tensor.storage.loader.preferences import PreferencePairs
-from beam_tensor.storage.loader.roles import Stored
 from beam_tensor.storage.loader.shards import Shards
 from beam_tensor.storage.loader.styles import Style, choose_style
 from beam_tensor.storage.outputs.folders import open_manifest
@@ -27,7 +27,7 @@ from beam_tensor.storage.stores import store_without_beam
 
 Conversion = Callable[[Batch], Batch]
 
-# Of an output without batches, a style looks at this many rows when it is opened.
+# A style looks at this many rows when the output is opened.
 _SAMPLE_ROWS = 16
 
 
@@ -108,7 +108,7 @@ def _first_rows(store: ReadableStore, folder: str, manifest: Manifest, names: Se
     if not manifest.rows:
         return None
     shards = Shards(store, folder, manifest, choose_columns(manifest.decode_schema(), names, masked=True))
-    return shards.rows(0, min(manifest.rows, _SAMPLE_ROWS)) if manifest.batches is None else shards.batch(0)
+    return shards.rows(0, min(manifest.rows, _SAMPLE_ROWS))
 
 
 def _columns_to_read(stored: Stored, style: Style | None, tensors: str, nulls: str) -> list[Column]:

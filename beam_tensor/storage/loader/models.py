@@ -38,7 +38,7 @@ def packing_for(model: Any) -> Packing | None:
     for packing in get_args(Packing):
         try:
             if _keeps_apart(model, packing):
-                return packing  # type: ignore[no-any-return]
+                return packing
             reason = "lets packed sequences see each other. Bucket and Pad suit it better than Pack"
         except Exception as error:  # a model may refuse these arguments in any way, and unpacked rows are always right
             reason = f"failed on packed rows ({error!r:.200}). If it needs a GPU, move it there first"

@@ -11,7 +11,8 @@ from beam_tensor.arguments import require_columns
 from beam_tensor.chunks.marks import IGNORED_LABEL
 from beam_tensor.errors import TensorError
 from beam_tensor.storage.loader.arrays import Arrays, Batch
-from beam_tensor.storage.loader.roles import Roles, Stored, find_roles
+from beam_tensor.storage.loader.finding_roles import Stored, find_roles
+from beam_tensor.storage.loader.roles import Roles
 
 _SIDES = ("chosen", "rejected")
 

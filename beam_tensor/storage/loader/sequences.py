@@ -29,6 +29,10 @@ class Sequences(NamedTuple):
     def where(self, kept: NDArray[np.bool_]) -> "Sequences":
         return Sequences(self.items[kept], sum_runs(kept, self.lengths))
 
+    def cut_at(self, firsts: NDArray[np.bool_]) -> "Sequences":
+        """Return the same items as other sequences, which start where `firsts` is true."""
+        return Sequences(self.items, np.diff(np.flatnonzero(firsts), append=len(self.items)))
+
     def padded(self, value: int, least_width: int = 1) -> NDArray[Any]:
         """Return a matrix with a row for each sequence, padded on the right."""
         matrix = np.full((len(self.lengths), self.lengths.max(initial=least_width)), value, self.items.dtype)
@@ -67,10 +71,8 @@ class SequenceColumn(NamedTuple):
         matrix, lengths = dense(rows, dtype)
         segments = self.padding.segments(arrays, lengths, matrix.shape[1])
         real = segments != 0
-        if not self.padding.packed:
-            return Sequences(matrix[real], real.sum(axis=1))
-        firsts = np.flatnonzero(_starts(segments)[real])
-        return Sequences(matrix[real], np.diff(firsts, append=real.sum()))
+        unpadded = Sequences(matrix[real], real.sum(axis=1))
+        return unpadded.cut_at(_starts(segments)[real]) if self.padding.packed else unpadded
 
     def sequences_in_rows(self, arrays: Arrays) -> Indices:
         """Return how many sequences each packed row holds."""

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_tensor.arrow.ragged import Indices
-from beam_tensor.arrow.schemas import is_sequence
+from beam_tensor.chunks.padding import innermost
 from beam_tensor.errors import TensorError
 from beam_tensor.storage.loader.arrays import Arrays, Column, DecodedRows, DecodedTensors
 from beam_tensor.storage.loader.parquet import IndexedPages, ParquetShard, RowGroups
@@ -52,8 +52,11 @@ class _Files:
         listed = self._manifest.shards[index]
         with self._open(index) as files:
             if self._format.mappable:
-                read = partial(self._format.read_block, block=block) if listed.joined else self._format.read
-                _validate(table := read(files, self._schema), self._columns)
+                if listed.joined:
+                    table = self._format.read_block(files, self._schema, block)
+                else:
+                    table = self._format.read(files, self._schema)
+                _validate(table, self._columns)
                 content, rows, metadata = DecodedRows(table, self._columns), table.num_rows, table.schema.metadata
             else:
                 shard = self._joined_parquet(index) if listed.joined else ParquetShard(files[0])
@@ -103,10 +106,12 @@ class _Files:
 
 
 def _validate(table: pa.Table, columns: Sequence[Column]) -> None:
-    """Check the sizes of all buffers, and every offset of the lists that will be read."""
+    """Check the sizes of all buffers, and every offset in the columns that will be read."""
     table.validate()
     for column in columns:
-        if is_sequence(table[column.name].type):
+        items = innermost(table[column.name].type)
+        # A full check would also refuse values that Arrow's writers let through, such as a date64 with a time of day.
+        if not (pa.types.is_temporal(items) or pa.types.is_decimal(items)):
             table[column.name].validate(full=True)
 
 

@@ -222,9 +222,9 @@ def test_wrong_sizes_of_batches_name_the_shard(format, wrong, tmp_path):
         bt.open_dataset(tmp_path)[0]
 
 
-@pytest.mark.parametrize("format", ["arrow", "safetensors"])
-def test_damaged_offsets_of_lists_name_the_shard(format, tmp_path):
-    (shard,) = write_output(tmp_path, pa.table({"x": [[0] * 3, [0] * 4, [0] * 6]}), format).glob("part-*")
+@pytest.mark.parametrize(("format", "item"), [("arrow", [0]), ("arrow", "a"), ("safetensors", [0])])
+def test_damaged_offsets_name_the_shard(format, item, tmp_path):
+    (shard,) = write_output(tmp_path, pa.table({"x": [item * 3, item * 4, item * 6]}), format).glob("part-*")
     data = shard.read_bytes()
     for dtype in (np.int32, np.int64):
         data = data.replace(dtype([0, 3, 7, 13]).tobytes(), dtype([0, 9, 7, 13]).tobytes())

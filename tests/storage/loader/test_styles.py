@@ -126,8 +126,17 @@ def test_the_mask_of_another_tool_is_respected(made, layout):
     assert [row[:2] for row in batch["input_ids"]] == [[1, 2], [3, 4]]
 
 
+@pytest.mark.parametrize("steps", [[], [PadStep(BOTH, 8, side="left")]])
+@pytest.mark.parametrize("boundaries", [{"seq_lengths": [[3, 2], [1]]}, {"position_ids": [[0, 1, 2, 0, 1], [0]]}])
+def test_rows_that_another_tool_packed_are_unpacked(made, boundaries, steps):
+    rows = {"input_ids": [[1, 2, 3, 4, 5], [6]], "labels": [[1, X, 3, 4, 5], [6]]} | boundaries
+    batch = first_batch(made(rows, *steps, BatchStep(2)), model=CAUSAL)
+    assert {name: [row[:3] for row in rows] for name, rows in batch.items()} == UNPACKED
+
+
 def test_a_tokenizers_constant_columns_need_not_be_cut_with_the_ids(made):
     rows = {"input_ids": [[1, 2, 3]], "attention_mask": [[1, 1, 1]], "token_type_ids": [[0, 0, 0]]}
+    rows["position_ids"] = [[0, 1, 2]]
     assert first_batch(made(rows, PadStep("input_ids", 2, overflow="truncate")))["labels"] == [[X, 2]]
 
 
@@ -155,7 +164,16 @@ def test_what_says_where_to_train_is_honoured_or_asked_about(made, layout, name,
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_other_lists_are_no_reason_to_stop(made, layout):
     rows = {"input_ids": ROWS["input_ids"], "id": [0, 1, 2], "tags": [[1], [2, 3], []], "holes": [[None], None, [1]]}
+    rows["embedding"] = [[0.5] * 4] * 3
     assert first_batch(made(rows, *LAYOUTS[layout]("input_ids")))["labels"][0] == [X, 2, 3]
+
+
+def test_labels_of_an_unknown_name_are_noticed_beside_ids_that_were_cut(made):
+    out = made(
+        {"input_ids": ROWS["input_ids"], "targets": ROWS["labels"]}, PadStep("input_ids", 2, overflow="truncate")
+    )
+    with pytest.raises(bt.TensorError, match="'targets' has an entry for each id"):
+        first_batch(out)
 
 
 def test_a_copy_of_the_ids_is_no_target(made):
@@ -267,6 +285,8 @@ def test_pairs_are_cut_where_their_answers_start(made, steps):
         ({"input_ids": [[1, 2]], "labels": [[1]]}, {}, "a label for each id"),
         ({"input_ids": [[1, 2]], "completion_mask": [[1]]}, {}, "needs an entry for each id"),
         ({"input_ids": [[1, 2]], "completion_mask": [[1, 0.5]]}, {}, "only 0 and 1"),
+        ({"input_ids": [[1, 2, 3]], "labels": [[2, 3, 4]]}, {}, "shift it once more"),
+        ({"input_ids": [[1, 2]], "seq_lengths": [[2, 2]]}, {}, "'seq_lengths' needs an entry for each id"),
         ({"input_ids": [[1, None]]}, {}, "nulls in 'input_ids'"),
         ({"input_ids": [None, [1]]}, {}, "nulls in 'input_ids'"),
         (ROWS, {"labels": "label"}, "Did you mean 'labels'"),
