@@ -60,6 +60,7 @@ class Cells(Sequences):
 def open_cells(step: str, chunk: Chunk, name: str, rows: Mask | None = None) -> Cells:
     """Open a column. If `rows` are given, only their cells are real."""
     require_columns(step, [name], chunk.table.schema.names)
+    _refuse_bookkeeping(step, chunk.table.schema, name)
     field, array = chunk.table.field(name), _storage(combined(chunk.table.column(name)))
     real, lists, lengths = _both(rows, real_rows(chunk)), [], list[np.ndarray]()
     while is_sequence(array.type):
@@ -81,6 +82,15 @@ def real_rows(chunk: Chunk) -> Mask | None:
     if not marks.has_row_mask(chunk.table.schema):
         return None
     return np.asarray(combined(chunk.table.column(marks.ROW_MASK)).fill_null(1)) != 0
+
+
+def _refuse_bookkeeping(step: str, schema: pa.Schema, name: str) -> None:
+    is_row_mask = name == marks.ROW_MASK and marks.has_row_mask(schema)
+    if is_row_mask or any(name in (*marks.length_columns(f), marks.mark_of(f, marks.SEGMENTS)) for f in schema):
+        raise TensorError(
+            f"{step}: column {name!r} tells real items from padding, so it must keep its values. "
+            "Copy it to another name with Compute, and use the copy."
+        )
 
 
 def _unpadded(step: str, chunk: Chunk, field: pa.Field, widths: np.ndarray) -> Mask:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_tensor.arguments import check_names
+from beam_tensor.arrow.schemas import is_sequence
 from beam_tensor.arrow.sizes import row_bytes, rows_vary
 from beam_tensor.chunks import marks
 from beam_tensor.chunks.chunk import Chunk
@@ -19,6 +20,7 @@ from beam_tensor.steps.expressions import Expression
 from beam_tensor.steps.step import RowStage, Step
 
 _SAMPLED_ROWS = 64
+_TOKEN_MARKS = (marks.PAD_ID, marks.OPENING_IDS, marks.CLOSING_IDS, marks.LABELS)
 
 
 class ComputeStep(Step, RowStage):
@@ -43,18 +45,23 @@ class ComputeStep(Step, RowStage):
         return arrange_columns(self.name, chunk, columns)
 
     def output_bytes(self, chunk: Chunk) -> np.ndarray | None:
-        """Try the expressions on a few rows, since one such as `range(1000)` makes much out of little."""
-        if len(chunk) <= _SAMPLED_ROWS:
-            return None
-        rows = np.linspace(0, len(chunk) - 1, _SAMPLED_ROWS).astype(np.int64)
-        sample = pa.concat_tables(chunk.table.slice(row, 1) for row in rows)
+        made = {name: expression.made_bytes(chunk.table) for name, expression in self._expressions.items()}
+        sizes = np.full(len(chunk), self._sampled_bytes(chunk.table, [name for name in made if made[name] is None]))
+        sizes += sum(size for size in made.values() if size is not None)
+        return sizes if sizes.any() else None
+
+    def _sampled_bytes(self, table: pa.Table, names: list[str]) -> float:
+        """Try some expressions on a few rows. Return the mean size of their values, if that is above the rows' own."""
+        if table.num_rows <= _SAMPLED_ROWS or not names:
+            return 0.0
+        rows = np.linspace(0, table.num_rows - 1, _SAMPLED_ROWS).astype(np.int64)
+        sample = pa.concat_tables(table.slice(row, 1) for row in rows)
         try:
-            made = pa.table({name: _compute(name, each, sample).values for name, each in self._expressions.items()})
+            made = pa.table({name: _compute(name, self._expressions[name], sample).values for name in names})
         except RowError:  # evaluating the whole chunk finds the first such row
-            return None
-        if (growth := row_bytes(made).mean()) <= row_bytes(sample).mean():
-            return None
-        return np.full(len(chunk), growth)
+            return 0.0
+        growth = float(row_bytes(made).mean())
+        return growth if growth > row_bytes(sample).mean() else 0.0
 
     def outline_after(self, outline: Outline, before: Outline) -> Outline:
         """Nothing bounds the text or the lists that an expression makes."""
@@ -67,7 +74,12 @@ def _compute(name: str, expression: Expression, table: pa.Table) -> NewColumn:
     if (source := expression.bare_column(table.schema)) is not None:
         return copy_of(table, source)
     values = expression.evaluate(table)
-    return NewColumn(pa.field(name, values.type), values)
+    field = pa.field(name, values.type)
+    if (source := expression.source_of_items(table.schema)) is not None:
+        field = marks.with_marks(field, {key: marks.mark_of(table.field(source), key) for key in _TOKEN_MARKS})
+    elif name in table.schema.names and is_sequence(values.type):  # labels that are changed are still labels
+        field = marks.with_marks(field, {marks.LABELS: marks.mark_of(table.field(name), marks.LABELS)})
+    return NewColumn(field, values)
 
 
 def _continue_items(chunk: Chunk, name: str, column: NewColumn) -> Chunk | None:

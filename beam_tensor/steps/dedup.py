@@ -12,6 +12,7 @@ from beam_tensor.arrow.ragged import Indices, combined
 from beam_tensor.chunks import marks
 from beam_tensor.chunks.accounting import drop_rows
 from beam_tensor.chunks.chunk import CITED_ORIGIN, CITED_POSITION, PRIVATE, Chunk
+from beam_tensor.chunks.numeric_ids import require_distinct_ids
 from beam_tensor.chunks.outline import Outline, Positions
 from beam_tensor.chunks.padding import require_unpadded
 from beam_tensor.steps.keys import (
@@ -86,6 +87,8 @@ class _FindRepeats(Lookup):
         table = chunk.table
         require_columns("Dedup", self.by, table.schema.names)
         require_unpadded("Dedup", table.schema, self.by)
+        for name in self.by:
+            require_distinct_ids("Dedup", table.field(name))
         names = [*self.by, *[marks.ROW_MASK] * marks.has_row_mask(table.schema)]  # filler must not pass for a first row
         hashes, rows = hash_keys([combined(table.column(name)) for name in names]), np.arange(len(chunk))
         firsts = _first_of_value(hashes[HIGH], hashes[LOW], rows)

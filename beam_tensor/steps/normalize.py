@@ -14,13 +14,12 @@ from beam_tensor.arguments import check_name
 from beam_tensor.arrow.bfloat16 import DTYPE, as_bfloat16, is_bfloat16
 from beam_tensor.arrow.elements import as_elements
 from beam_tensor.arrow.ragged import allocate
-from beam_tensor.arrow.schemas import ragged_levels
+from beam_tensor.arrow.schemas import is_ragged, ragged_levels
 from beam_tensor.arrow.sizes import row_bytes
 from beam_tensor.chunks import marks
 from beam_tensor.chunks.cells import Cells, open_cells
 from beam_tensor.chunks.chunk import Chunk
-from beam_tensor.chunks.outline import Outline
-from beam_tensor.errors import RowError, TensorError, warn
+from beam_tensor.errors import RowError, TensorError
 from beam_tensor.kernels.moments import SCALE, exact_sums
 from beam_tensor.steps.fitting import Fit
 
@@ -37,6 +36,7 @@ _Sums = tuple[int, int, int]  # a feature's count, and its exact sum and sum of 
 class Scaling:
     means: NDArray[np.float64]
     divisors: NDArray[np.float64]
+    counted: NDArray[np.bool_]  # whether any value of each feature was
 
 
 class NormalizeStep(Fit[Scaling]):
@@ -52,14 +52,6 @@ class NormalizeStep(Fit[Scaling]):
     ) -> None:
         self.columns = (check_name("Normalize: column", column),)
         super().__init__(where, fit_on, load)
-
-    def outline_after(self, outline: Outline, before: Outline) -> Outline:
-        if outline.schema is not None and ragged_levels((field := outline.schema.field(self.columns[0])).type) > 1:
-            warn(
-                f"Normalize: column {field.name!r} is {field.type}, so all its numbers are one feature. If the inner "
-                "lists are frames, give them a fixed size with the reader's `types`."
-            )
-        return outline
 
     def check_fitted(self, schema: pa.Schema, rows: int) -> None:
         types = dict(zip(schema.names, schema.types, strict=True))
@@ -99,15 +91,12 @@ class NormalizeStep(Fit[Scaling]):
 
     def finish(self, summary: pa.Table | None) -> pa.Table:
         sums = [] if summary is None else _sums(summary)
-        if not any(count for count, _, _ in sums):
-            warn(
-                f"Normalize: no value of {self.columns[0]!r} was counted, so none changes. Check `where` and `fit_on`."
-            )
         return pa.Table.from_pylist([_moments(*feature) for feature in sums], _FITTED)
 
     def prepare(self, fitted: pa.Table) -> Scaling:
         means, deviations = (fitted.column(name).to_numpy().astype(np.float64) for name in ("mean", "std"))
-        return Scaling(means, np.where(deviations > 0, deviations, 1))
+        counts = fitted.column("count").to_numpy() if "count" in fitted.schema.names else np.ones(len(means))
+        return Scaling(means, np.where(deviations > 0, deviations, 1), counts != 0)
 
     def output_bytes(self, chunk: Chunk) -> np.ndarray | None:
         type = self._open(chunk).items.type
@@ -119,6 +108,8 @@ class NormalizeStep(Fit[Scaling]):
             return chunk
         if (features := self._loaded_features if scaling is None else len(scaling.means)) not in (0, cells.features):
             raise self._mismatch(cells.features, f"what was fitted has {features}")
+        if scaling is not None:
+            self._require_counted(cells, scaling)
         values = _numbers(cells)
         out = allocate(values.shape, np.float32 if values.dtype.kind in "iu" else values.dtype)
         out[:] = values
@@ -139,12 +130,29 @@ class NormalizeStep(Fit[Scaling]):
         type, place = cells.items.type, f"Normalize: column {cells.field.name!r}"
         if not (pa.types.is_integer(type) or pa.types.is_floating(type) or pa.types.is_null(type)):
             raise TensorError(f"{place} holds {type}, not integers or floats. Convert it with Compute.")
+        if ragged_levels(cells.field.type) > 1 and is_ragged(cells.lists[-1].type):
+            raise TensorError(
+                f"{place} is {cells.field.type}, so its inner lists may or may not be frames. For a mean of each "
+                "feature, give them their size with the reader's `types`, as in 'list<fixed_size_list<float32, 80>>'. "
+                "For one mean of all numbers, put Normalize before Group, or flatten() the lists with Compute."
+            )
         if not 0 < cells.features <= MAX_FEATURES:
             raise TensorError(
                 f"{place} has {cells.features:,} features, not from 1 to {MAX_FEATURES:,}. "
                 "For one mean over all its numbers, make it a ragged list with the reader's `types`."
             )
         return cells
+
+    def _require_counted(self, cells: Cells, scaling: Scaling) -> None:
+        """Refuse values of a feature that has no mean. An input without values is no error."""
+        if len(scaling.counted) and scaling.counted.all():
+            return
+        real = cells.real_values()
+        present = (np.ones(len(cells.items), bool) if real is None else real).reshape(-1, cells.features).any(axis=0)
+        if len(lacking := np.flatnonzero(present & ~scaling.counted if len(scaling.counted) else present)):
+            what = repr(self.columns[0]) + (f", feature {lacking[0]}," if scaling.counted.any() else "")
+            mend = "Check `where` and `fit_on`." if self.learns else "Set `load` to another file."
+            raise TensorError(f"Normalize: no value of {what} was counted, so it has no mean. {mend}")
 
     def _mismatch(self, features: int, other: str) -> TensorError:
         return TensorError(

@@ -23,6 +23,7 @@ from beam_tensor.chunks.outline import Outline
 from beam_tensor.errors import TensorError
 from beam_tensor.steps.place import SAMPLES_PER_CHUNK
 from beam_tensor.steps.step import Routed, Router, Routing, Step, Totals
+from beam_tensor.steps.text_order import Spellings, require_true_order, spellings_of
 
 # Two hashes, because among a billion rows two different ones would often share 64 bits.
 _HASH_SEEDS = (0, 1)
@@ -54,7 +55,7 @@ class Sorting(Router):
     by: tuple[str, ...] = ()
     needs_positions, measures = False, True
 
-    def measure(self, chunk: Chunk, sizes: Indices, cut: Cut) -> _Sample:
+    def measure(self, chunk: Chunk, sizes: Indices, cut: Cut) -> tuple[_Sample, dict[str, Spellings]]:
         ends = np.cumsum(sizes + ROW_OVERHEAD)
         size = int(ends[-1]) if len(chunk) else 0
         count = math.ceil(SAMPLES_PER_CHUNK * size / cut.chunk_bytes)
@@ -63,10 +64,13 @@ class Sorting(Router):
         sampled = take_rows(chunk.table, rows)
         for name in set(self.by) - set(sampled.schema.names):  # other tables may have it
             sampled = sampled.append_column(name, pa.nulls(len(rows)))
-        return _shrunk(_Sample(sort_keys(sampled, self.by), rows, hits * spacing), cut)
+        sample = _shrunk(_Sample(sort_keys(sampled, self.by), rows, hits * spacing), cut)
+        return sample, spellings_of(chunk.table, self.by)
 
     def plan(self, totals: Totals) -> Routing:
-        schema, samples = sort_keys(conform(pa.table({}), totals.schema), self.by).schema, totals.measures
+        require_true_order("Number", (spellings for _, spellings in totals.measures))
+        schema = sort_keys(conform(pa.table({}), totals.schema), self.by).schema
+        samples = [sample for sample, _ in totals.measures]
         keys = with_tiebreak(
             pa.concat_tables(conform(sample.keys, schema) for sample in samples),
             np.repeat(np.arange(len(samples)), [len(sample.rows) for sample in samples]),
@@ -135,7 +139,8 @@ def with_tiebreak(keys: pa.Table, table_index: int | Indices, rows: Indices) -> 
 
 
 def sorted_order(keys: pa.Table) -> Indices:
-    return np.asarray(pc.sort_indices(keys, [(name, "ascending") for name in keys.schema.names]), np.int64)
+    names = [str(index) for index in range(keys.num_columns)]  # Arrow reads a name that starts with a dot as a path
+    return np.asarray(pc.sort_indices(keys.rename_columns(names), [(name, "ascending") for name in names]), np.int64)
 
 
 def choose_splitters(sample: pa.Table, weights: np.ndarray, ranges: int) -> pa.Table:

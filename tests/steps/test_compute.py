@@ -61,3 +61,9 @@ def test_a_filter_counts_rows_and_items():
 def test_bad_arguments(columns):
     with pytest.raises(TensorError, match="Compute: "):
         ComputeStep(columns)
+
+
+def test_one_row_that_grows_much_among_many_is_cut_out_of_them():
+    table = pa.table({"n": [0] * 100 + [10_000] * 5 + [0] * 10_000})
+    result, _ = apply_steps(table, ComputeStep({"x": "range(n)"}), chunk_bytes=100_000)
+    assert max(len(part.flatten()) for part in result["x"].chunks) <= 10_000

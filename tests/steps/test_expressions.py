@@ -14,7 +14,7 @@ from hypothesis import given
 from beam_tensor.arrow.bfloat16 import DTYPE
 from beam_tensor.arrow.conform import plain_table
 from beam_tensor.errors import RowError, TensorError
-from beam_tensor.steps.expressions import Condition, Expression
+from beam_tensor.steps.expressions import Condition, Expression, query
 from beam_tensor.steps.expressions.database import QueryError, connection
 from tests.layouts import arrays
 
@@ -196,9 +196,9 @@ print(Expression("Compute", "[year(t), hour(t)]").evaluate(table)[0])
 
 def test_files_and_settings_are_locked(tmp_path):
     (tmp_path / "a.csv").write_text("a\n1\n")
-    for query in (f"SELECT * FROM read_csv('{tmp_path}/a.csv')", "SET enable_external_access = true"):
+    for sql in (f"SELECT * FROM read_csv('{tmp_path}/a.csv')", "SET enable_external_access = true"):
         with pytest.raises(QueryError, match=r"disabled|locked"), connection() as database:
-            database.execute(query)
+            database.execute(sql)
 
 
 def test_threads_share_a_pickled_expression_and_rows_keep_their_order():
@@ -207,3 +207,106 @@ def test_threads_share_a_pickled_expression_and_rows_keep_their_order():
     with ThreadPoolExecutor(4) as pool:
         for table, result in zip(tables, pool.map(expression.evaluate, tables), strict=True):
             assert np.array_equal(result, table["n"].to_numpy() + 1)
+
+
+@pytest.mark.parametrize("type", ["float16", "float32", "float64"])
+@pytest.mark.parametrize(
+    "text",
+    ["x > 0.5", "0.5 <= x", "NOT x < 0.5", "x BETWEEN 0.5 AND 'inf'", "x + 1 > 1.5", "[v > 0.5 FOR v IN [x]][1]"],
+)
+def test_nan_is_in_no_order_like_a_null(text, type):
+    table = {"x": pa.array(np.array([0.25, 0.75, np.nan], type))}
+    assert values(text, table).to_pylist() == [False, True, None]
+
+
+def test_a_nan_that_is_computed_is_in_no_order_and_others_can_still_be_found():
+    assert values("a / b > 0.5", {"a": [0, 1], "b": [0, 1]}).to_pylist() == [None, True]
+    assert values("isnan(x) OR x > 1", {"x": [np.nan, 0]}).to_pylist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        *((text, "Slice") for text in ["items[:-1]", "items[1:]", "len(items[1:-1])", "items[0:-1]", "kind[1:]"]),
+        *((text, r"nothing at \[0\]") for text in ["items[0]", "kind.split(' ')[0]", "[k[0] FOR k IN [kind]]"]),
+        *((f"n < {date}", "'2023-12-08'") for date in ["2023-12-08", "2023/12/8", "12/08/2023"]),
+        ("kind < 5", "`types`"),
+        (" + ".join(["n"] * 600), "list_sum"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_what_is_surely_a_slip_is_refused_on_no_rows(text, why):
+    with pytest.raises(TensorError, match=why) as caught:
+        values(text, TABLE.slice(0, 0))
+    assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("items[2:]", [2, 3]),
+        ("items[:-2]", [1, 2]),
+        ("items[-2:]", [2, 3]),
+        ("items[n:]", [1, 2, 3]),
+        ("MAP {0: 'a'}[0]", "a"),
+        ("n < epoch(DATE '2023-12-08')", True),
+        ("2048 - 64 - 1", 1983),
+        (f"list_sum([{', '.join(['n'] * 600)}])", 600),
+    ],
+    ids=lambda text: str(text)[:30],
+)
+def test_the_mends_of_slips_work(text, expected):
+    assert values(text)[0].as_py() == expected
+
+
+def test_a_long_sum_of_floats_can_be_compared():
+    assert values(" + ".join(["x"] * 200) + " > 300", {"x": [1, 2, np.nan]}).to_pylist() == [False, True, None]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "range(n * 1000)",
+        "len(generate_series(n * 1000, 0, -1))",
+        "range(TIMESTAMP '2000-01-01', TIMESTAMP '2000-01-01' + to_days(n), INTERVAL 1 HOUR + INTERVAL 1 SECOND)",
+        "repeat(text, n)",
+        "text.rpad(n * 1000, 'x')",
+        "list_resize([1], n * 100)",
+        "[range(i) FOR i IN range(n // 100)]",
+        "[text[i:] FOR i IN range(length(text))]",
+        "[words[i:i + 2] FOR i IN range(len(words))]",
+        "[[words[i:i + k] FOR k IN [1, 2]] FOR i IN range(len(words))]",
+        "[text.split(' ')[i] FOR i IN range(n)]",
+        "[words FOR word IN words]",
+    ],
+)
+def test_a_row_that_would_take_too_much_memory_stops_before_it_does(text):
+    table = pa.table(
+        {"n": pa.array([1, 10**6], "int32"), "text": ["a b", "a " * 10**5], "words": [["a"], ["a"] * 10**5]}
+    )
+    with pytest.raises(RowError, match=r"one row would take .* Slide") as caught:
+        values(text, table)
+    assert caught.value.row == 1
+    assert len(values(text, table.slice(0, 1))) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("len(CASE WHEN n < 10 THEN range(n) ELSE [] END)", 0),
+        ("len([words[i] || words[i + 1] FOR i IN range(1, len(words))])", 19_999),
+        ("len([substr(text, i, 3) FOR i IN range(100)])", 100),
+        ("[contains(lower(text), key) FOR key IN ['a', 'b']]", [True, False]),
+        ("len([word FOR word IN ['a', 'b'] IF list_contains(words, word)])", 1),
+    ],
+)
+def test_long_rows_that_need_little_memory_are_evaluated(text, expected):
+    assert values(text, {"n": [10**12], "text": ["a" * 10**6], "words": [["a"] * 20_000]}).to_pylist() == [expected]
+
+
+def test_rows_that_are_evaluated_in_pieces_keep_their_order_and_their_errors(monkeypatch):
+    monkeypatch.setattr(query, "_BYTES_AT_ONCE", 100)
+    assert values("list_sum(range(n))", {"n": range(1, 30)}).to_pylist() == [sum(range(n)) for n in range(1, 30)]
+    with pytest.raises(RowError, match="TRY_CAST") as caught:
+        values("range(n::INT)", {"n": ["9", "9", "x", "9"]})
+    assert caught.value.row == 2

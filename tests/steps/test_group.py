@@ -127,7 +127,7 @@ def test_the_order_of_groups_is_fixed_and_depends_on_their_keys_alone(plan):
         pa.array([-np.inf, -2.5, -1e-30, 0.0, 1.5, np.inf], pa.float32()),
         pa.array(np.array([-2, -1, 0.5], np.float16)),
         pa.array([False, True]),
-        pa.array(["", "10", "9", "é"]),
+        pa.array(["", "10", "9", "B", "a", "é"]),
         pa.array([Decimal("-1.5"), Decimal("0.1"), Decimal("10.0")]),
         pa.array([-400, 0, 20_000], pa.date32()),
         pa.array([-1, 0, 2**62], pa.timestamp("ns", "Europe/Oslo")),

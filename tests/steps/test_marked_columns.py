@@ -12,6 +12,7 @@ from beam_tensor.chunks.chunk import Chunk, Numbering
 from beam_tensor.errors import TensorError
 from beam_tensor.steps.batch import BatchStep
 from beam_tensor.steps.bucket.step import BucketStep
+from beam_tensor.steps.compute import ComputeStep
 from beam_tensor.steps.new_column.fill import FillStep
 from beam_tensor.steps.pack.step import PackStep
 from beam_tensor.steps.pad.step import PadStep
@@ -142,3 +143,10 @@ def test_a_pad_value_holds_after_its_column_is_widened_and_in_outputs_that_store
     assert marks.decode_value(marks.encode_value(value), pa.int64()).equals(pa.array([-100]))
     alone = base64.b64encode(pa.record_batch([value], ["value"]).serialize()).decode()
     assert marks.decode_value(alone, pa.int32()).equals(value)
+
+
+@pytest.mark.parametrize("text", ["targets[:1]", "list_filter(targets, lambda t: t < 8)", "([7] || targets)[:1]"])
+def test_an_expression_that_picks_items_keeps_their_pad_value(text):
+    step = ComputeStep({"x": text, "y": "[len(targets)]", "targets": "[t + 1 FOR t IN targets]"})
+    result = through({"targets": [[7, 8]]}, step, PadStep(["x", "y"], 2), PadStep("targets", 3))
+    assert (result["x"], result["y"], result["targets"]) == ([[7, -100]], [[2, 0]], [[8, 9, -100]])

@@ -149,3 +149,9 @@ def test_bad_weights(weights):
 def test_a_permutation_gives_the_same_at_any_points(rows):
     order, points = Permutation(rows, 3), np.random.default_rng(0).integers(0, rows, 3000)
     assert np.array_equal(order.destinations_of(points), order.destinations(0, rows)[points])
+
+
+@pytest.mark.parametrize("arguments", [{"total": 1e12}, {"total": 1e18, "column": "x"}])
+def test_a_total_far_beyond_the_input_stops_before_any_row_is_repeated(arguments):
+    with pytest.raises(TensorError, match=r"'a' would be repeated .* Lower `total`"):
+        mix(sources(a=20, b=20), {"a": 1, "b": 1}, **arguments)

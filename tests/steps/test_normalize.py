@@ -9,10 +9,13 @@ from hypothesis import strategies as st
 from ml_dtypes import bfloat16
 
 from beam_tensor.arrow.bfloat16 import DTYPE
-from beam_tensor.errors import RowError, TensorError, TensorWarning
+from beam_tensor.errors import RowError, TensorError
 from beam_tensor.kernels.moments import SCALE, exact_sums
+from beam_tensor.steps.compute import ComputeStep
 from beam_tensor.steps.normalize import NormalizeStep
+from beam_tensor.steps.vocabulary.step import VocabularyStep
 from tests.fitting import applied, chunk_of, fit
+from tests.without_beam import pad_table
 
 STEP = NormalizeStep("x")
 FLOATS = st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=30)
@@ -92,8 +95,28 @@ def test_other_shapes_and_types_are_refused():
         STEP.probe(chunk_of({"x": pa.array([], pa.string())}))
 
 
-def test_a_fit_on_nothing_warns_and_changes_nothing():
+def test_a_feature_that_was_never_counted_stops_at_its_first_value():
     step = NormalizeStep("x", where="x > 9")
-    with pytest.warns(TensorWarning, match="no value of 'x' was counted"):
-        fitted = fit(step, {"x": [1.5]})
-    assert applied(step, fitted, {"x": [1.5]})["x"].to_pylist() == [1.5]
+    with pytest.raises(TensorError, match=r"no value of 'x' was counted.*`where`"):
+        applied(step, fit(step, {"x": [1.5]}), {"x": [1.5]})
+    half = {"x": pa.array([[[1, None]]], FRAMES)}
+    assert applied(STEP, fit(STEP, half), half)["x"].to_pylist() == [[[0, None]]]
+    with pytest.raises(TensorError, match="feature 1"):
+        applied(STEP, fit(STEP, half), {"x": pa.array([[[1, 2]]], FRAMES)})
+
+
+def test_frames_in_plain_lists_need_their_size():
+    frames = [[[1.0, 10.0], [3.0, 30.0]]]
+    with pytest.raises(TensorError, match="`types`"):
+        STEP.probe(chunk_of({"x": pa.array(frames)[:0]}))
+    declared = {"x": pa.array(frames, FRAMES)}
+    assert applied(STEP, fit(STEP, declared), declared)["x"].to_pylist() == [[[-1, -1], [1, 1]]]
+
+
+@pytest.mark.parametrize("make", [NormalizeStep, VocabularyStep])
+def test_the_lengths_of_a_padded_column_keep_their_values_but_a_copy_may_change(make):
+    padded = ComputeStep({"n": "x_length"})(chunk_of(pad_table(pa.table({"x": [[1], [1, 2, 3]]}), "x", 3))).table
+    with pytest.raises(TensorError, match=r"'x_length' tells real items from padding.*Compute"):
+        fit(make("x_length"), padded)
+    result = applied(make("n"), fit(make("n"), padded), padded)
+    assert result["n"].to_pylist() == ([-1, 1] if make is NormalizeStep else [3, 4])

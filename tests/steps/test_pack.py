@@ -8,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from beam_tensor.arrow.bfloat16 import DTYPE, is_bfloat16
+from beam_tensor.arrow.conform import plain_table
 from beam_tensor.arrow.ragged import lengths_of
 from beam_tensor.chunks.chunk import UNNUMBERED
+from beam_tensor.chunks.cutting import Cut
 from beam_tensor.chunks.outline import Outline
 from beam_tensor.errors import RowError, TensorError
 from beam_tensor.steps.batch import add_filler
@@ -18,14 +20,16 @@ from beam_tensor.steps.pack.segments import best_fit_segments as packed_segments
 from beam_tensor.steps.pack.step import PackStep
 from beam_tensor.steps.pad.step import PadStep
 from pipelines import make_data
+from tests.layouts import arrays
 from tests.packing import balanced_report, best_fit, best_fit_segments, chunks_of, packed_rows, table_of
 from tests.support import public_data
 from tests.without_beam import pad_table
 
 
 def pack_chunk(chunk, *arguments, **keywords):
-    gather, tensors = PackStep(*arguments, **keywords).stages(Outline(), 10**6)
-    return tensors(gather(chunk))
+    for stage in PackStep(*arguments, **keywords).stages(Outline(), 10**6):
+        chunk = stage(chunk)
+    return chunk
 
 
 def pack(columns, *arguments, **keywords):
@@ -220,3 +224,22 @@ def test_mistakes_are_explained(columns, arguments, message):
 def test_a_chunk_that_cuts_a_run_is_refused():
     with pytest.raises(TensorError, match="cut before this step"):
         pack_chunk(chunks_of(table_of([1] * 9), [6])[0], "x", 4, within=4)
+
+
+def test_the_pieces_of_split_rows_copy_their_other_columns_a_chunk_at_a_time():
+    table = pa.table({"text": [str(row) * 10_000 for row in range(10)], "x": [[1] * 400] * 10})
+    gather, copy, _ = PackStep("x", 4, overflow="split").stages(Outline(), 10**6)
+    gathered = gather(chunks_of(table)[0])
+    assert gathered.table.nbytes < 2 * table.nbytes
+    parts = [copy(part).table for part in Cut(10**6).split(gathered, copy.output_bytes(gathered))]
+    assert max(part.nbytes for part in parts) < 1.5 * 10**6
+    assert sorted(pa.concat_tables(parts)["text"].to_pylist()) == [
+        [t] for t in table["text"].to_pylist() for _ in range(100)
+    ]
+
+
+@given(arrays(2))
+def test_a_column_of_any_type_repeats_with_the_pieces(array):
+    table = plain_table(pa.table({"other": array, "x": [[0, 0, 0, 0], [1, 1]]}))
+    packed = pack(table, "x", 2, overflow="split").table.to_pydict()
+    assert packed["other"] == [[table["other"][x[0]].as_py()] for x in packed["x"]]

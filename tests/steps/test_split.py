@@ -71,3 +71,15 @@ def test_a_fraction_of_zero_gets_no_rows():
 def test_bad_fractions_are_explained(fractions, message):
     with pytest.raises(TensorError, match=message):
         check_fractions(fractions)
+
+
+def test_text_that_spells_an_integer_plainly_has_its_side():
+    numbers = [*range(-50, 50), 2**63 - 1, -(2**63), None]
+    assert sides(["007", *(n if n is None else str(n) for n in numbers)])[1:] == sides(numbers)
+    large = range(2**64 - 30, 2**64)
+    assert sides(list(map(str, large))) == sides(pa.array(large, pa.uint64()))
+
+
+@pytest.mark.parametrize("spell", ["0{}".format, "+{}".format, "{} ".format, lambda n: str(n + 2**64)])
+def test_other_spellings_are_keys_of_their_own(spell):
+    assert sides(list(map(spell, range(50)))) != sides(range(50))

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from beam_tensor.errors import TensorError, TensorWarning
+from beam_tensor.errors import TensorError
 from beam_tensor.steps.vocabulary import step as module
 from beam_tensor.steps.vocabulary import table as vocabularies
 from beam_tensor.steps.vocabulary.step import VocabularyStep
@@ -25,7 +25,6 @@ def test_ids_rise_by_falling_count_and_then_by_value(counted):
     assert applied(step, vocabulary, {"x": ["c", "a", "b", None]})["x"].to_pylist() == [3, 4, 2, 1]
 
 
-@pytest.mark.filterwarnings("ignore::beam_tensor.errors.TensorWarning")
 @given(
     st.lists(st.tuples(WORDS, st.none() | st.lists(WORDS, max_size=4)), max_size=20),
     st.integers(1, 7),
@@ -41,13 +40,16 @@ def test_columns_share_a_vocabulary_however_they_are_cut(rows, rows_each, limits
 
     vocabulary = fit(step, {"x": x, "y": y}, rows_each)
     assert vocabulary.to_pylist() == expected
+    if not expected and any(value is not None for value in leaves([list(row) for row in rows])):
+        with pytest.raises(TensorError, match="all would be unknown"):
+            applied(step, vocabulary, {"x": x, "y": y})
+        return
     ids = ids_of(expected)
     assert applied(step, vocabulary, {"x": x, "y": y}).to_pylist() == [
         {"x": ids.get(one, 2), "y": many and [ids.get(word, 2) for word in many]} for one, many in rows
     ]
 
 
-@pytest.mark.filterwarnings("ignore::beam_tensor.errors.TensorWarning")
 @given(arrays(5, kinds=("list", "large", "view", "fixed", "tensor", "dictionary", "runs")))
 def test_every_layout_keeps_its_shape_and_decodes_to_its_values(array):
     step, column = VocabularyStep("x"), chunk_of({"x": array}).table["x"]
@@ -135,9 +137,13 @@ def test_ids_must_fit_int32():
         fit(VocabularyStep("x", first_id=2**31 - 1), {"x": [1, 2]})
 
 
-def test_an_empty_vocabulary_warns():
-    with pytest.warns(TensorWarning, match="no value of 'x' was kept"):
-        fit(VocabularyStep("x", min_count=2), {"x": [1]})
+@pytest.mark.parametrize("options", [{"min_count": 2}, {"where": "x > 9"}])
+def test_an_empty_vocabulary_stops_at_the_first_value(options):
+    step = VocabularyStep("x", **options)
+    vocabulary = fit(step, {"x": [1]})
+    with pytest.raises(TensorError, match=r"no value of 'x' was kept.*`where`"):
+        applied(step, vocabulary, {"x": [1]})
+    assert applied(step, vocabulary, {"x": pa.nulls(1, pa.int64())})["x"].to_pylist() == [1]
 
 
 @pytest.mark.parametrize(

@@ -140,3 +140,19 @@ def test_batches_and_windows_are_refused(tmp_path):
         pipeline() | bt.ReadSequences(source) | bt.Batch(2) | bt.Group("user")
     with pytest.raises(bt.TensorError, match="Group needs the whole data set, but its input is in windows"):
         pipeline() | beam.Create([events()]) | beam.WindowInto(beam.window.FixedWindows(1)) | bt.Group("user")
+
+
+@pytest.mark.parametrize("max_length", [None, 5])
+def test_times_in_text_are_refused_until_they_have_a_type(tmp_path, max_length):
+    times = ["2024-01-01T09:00:00+00:00", "2024-01-01T10:00:00+02:00"]
+    pq.write_table(pa.table({"user": [1, 1], "time": times, "item": [2, 1]}), tmp_path / "in.parquet")
+
+    def items(out, **options):
+        with pipeline() as p:
+            events = p | bt.ReadSequences(str(tmp_path / "in.parquet"), **options) | bt.Filter("item > 0")
+            _ = events | bt.Group("user", "time", "item", max_length=max_length) | bt.WriteTensors(str(out))
+        return pq.read_table(out)["item"].to_pylist()
+
+    with pytest.raises(Exception, match="Group: column 'time' is text"):
+        items(tmp_path / "text")
+    assert items(tmp_path / "typed", types={"time": "timestamp[s, UTC]"}) == [[1, 2]]

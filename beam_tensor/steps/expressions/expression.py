@@ -1,6 +1,5 @@
 """Evaluating an expression on the rows of a table."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,18 +9,23 @@ from numpy.typing import NDArray
 
 from beam_tensor.arrow.bfloat16 import is_bfloat16
 from beam_tensor.arrow.blanks import blank
-from beam_tensor.arrow.conform import conform, plain_table
-from beam_tensor.arrow.ragged import Indices, combined
+from beam_tensor.arrow.conform import conform
+from beam_tensor.arrow.limits import format_bytes
+from beam_tensor.arrow.ragged import combined
 from beam_tensor.arrow.records import widen_bfloat16
 from beam_tensor.arrow.schemas import is_sequence
 from beam_tensor.arrow.take import take_rows
 from beam_tensor.chunks import marks
 from beam_tensor.chunks.padding import require_unpadded
 from beam_tensor.errors import RowError, TensorError, suggest
-from beam_tensor.steps.expressions.database import QueryError, connection
+from beam_tensor.steps.expressions.database import QueryError
+from beam_tensor.steps.expressions.ordering import MISORDERED
+from beam_tensor.steps.expressions.query import MAX_NEEDED_BYTES, Needs, Query, prepare
 from beam_tensor.steps.expressions.syntax import read_syntax, unknown_name_refusal
+from beam_tensor.steps.text_order import MEND
 
 _MAX_QUOTED = 120
+_DECLARE = "If a text column holds numbers or times, give it that type with the reader's `types`"
 
 
 class Expression:
@@ -48,24 +52,30 @@ class Expression:
         """Return the column whose name is the whole expression, if there is one."""
         return self._columns(schema.names)[0] if self._syntax.is_bare_column else None
 
-    def evaluate(self, table: pa.Table) -> pa.ChunkedArray:
-        """Return a value for each row. DuckDB sees only the columns that are named, so it changes no other.
+    def source_of_items(self, schema: pa.Schema) -> str | None:
+        """Return the column of which the expression only picks items, as a slice does, if there is one."""
+        name = (self._syntax.source_of_items or "").lower()
+        return next((column for column in self._columns(schema.names) if column.lower() == name), None)
 
-        Filler rows get the type's zero, and their blanks cannot make the expression fail.
-        """
-        names = self._columns(table.schema.names)
-        require_unpadded(self.step, table.schema, names)
-        readable = {name: _readable(table.field(name), table.column(name)) for name in names}
-        given = pa.table(readable or {"rows": np.zeros(table.num_rows, np.int8)})
+    def made_bytes(self, table: pa.Table) -> np.ndarray | None:
+        """Return the most that each row's value takes, for an expression such as `range(n)` that makes it grow."""
+        if self._syntax.is_bare_column:
+            return None
+        given = self._given(table)
+        query = self._query(given.schema)
+        return self._needs(query, given).lasting if any(estimate.lasts for estimate in query.estimates) else None
+
+    def evaluate(self, table: pa.Table) -> pa.ChunkedArray:
+        """Return a value for each row. Filler rows get the type's zero, and their blanks cannot make it fail."""
+        given = self._given(table)
         is_real = table.column(marks.ROW_MASK).to_numpy() != 0 if marks.has_row_mask(table.schema) else np.True_
-        real = None if is_real.all() else np.flatnonzero(is_real)
-        given = given if real is None else take_rows(given, real)
+        if is_real.all():
+            return self._values(given)
+        real = np.flatnonzero(is_real)
         try:
-            values = self._query(given)
-        except QueryError as error:
-            raise self._blame(given, error, real) from None
-        if real is None:
-            return values
+            values = self._values(take_rows(given, real))
+        except RowError as error:
+            raise RowError(real[error.row], error.problem, error.mend) from None
         with_blank = pa.table([pa.chunked_array([*values.chunks, blank(values.type)], values.type)], ["value"])
         return take_rows(with_blank, np.where(is_real, np.cumsum(is_real) - 1, len(values))).column(0)
 
@@ -82,44 +92,57 @@ class Expression:
                     raise self._refusal(f"SQL cannot tell {other!r} from {match!r}. Rename one with Select")
         return list(found.values())
 
-    def _query(self, table: pa.Table) -> pa.ChunkedArray:
-        with connection() as database:
-            # As a stream, which DuckDB reads on this thread. A table would go through pyarrow's scanner.
-            rows = database.from_arrow(table.__arrow_c_stream__())
-            values = rows.project(f"(\n{self.text}\n) AS value")  # on lines of its own, since it may end in a comment
-            if type := self._tensor_type(str(values.types[0]), table.schema):
-                values = values.project(f"CAST(value AS {type}) AS value")
+    def _given(self, table: pa.Table) -> pa.Table:
+        """DuckDB sees only the columns that are named, so it changes no other."""
+        names = self._columns(table.schema.names)
+        require_unpadded(self.step, table.schema, names)
+        readable = {name: _readable(table.field(name), table.column(name)) for name in names}
+        return pa.table(readable or {"rows": np.zeros(table.num_rows, np.int8)})
+
+    def _query(self, schema: pa.Schema) -> Query:
+        keeps_decimals = self._syntax.names_decimal or any("decimal" in str(field.type) for field in schema)
+        try:
+            return prepare(self.text, schema, keeps_decimals)
+        except QueryError as error:
+            compares_text = str(error).startswith("Cannot") and "VARCHAR" in str(error)
+            raise self._refusal(f"{error}. {_DECLARE}" if compares_text else str(error)) from None
+
+    def _values(self, table: pa.Table) -> pa.ChunkedArray:
+        query = self._query(table.schema)
+        peak = self._needs(query, table).peak if query.estimates else None
+        try:
+            return query.run(table, peak)
+        except QueryError as error:
+            raise self._blame(query, table, peak, error) from None
+
+    def _needs(self, query: Query, table: pa.Table) -> Needs:
+        needs = query.needs(table)
+        if len(large := np.flatnonzero(needs.peak > MAX_NEEDED_BYTES)):
+            sizes = f"{format_bytes(needs.peak[large[0]])}, above the limit of {format_bytes(MAX_NEEDED_BYTES)}"
+            mend = "Make less of each row, or cut long lists into shorter rows with Slide first."
+            raise RowError(large[0], f"{self.step}: in `{self}`: one row would take {sizes}", mend)
+        return needs
+
+    def _blame(self, query: Query, table: pa.Table, peak: np.ndarray | None, error: QueryError) -> TensorError:
+        """Find the first row that fails by halving, since DuckDB does not say."""
+
+        def failure(start: int, end: int) -> QueryError | None:
             try:
-                return plain_table(pa.table(values)).column(0)
-            except OSError as error:  # how Arrow passes on what went wrong once the stream had started
-                raise QueryError(str(error)) from None
-
-    def _tensor_type(self, type: str, schema: pa.Schema) -> str | None:
-        """In SQL a sum has 128 bits and 0.5 is a decimal. Unless decimals were asked for, give what a tensor holds."""
-        number = re.fullmatch(r"(HUGEINT|DECIMAL\(\d+,\d+\))((?:\[\d*\])*)", type)
-        if not number or self._syntax.names_decimal or any("decimal" in str(field.type) for field in schema):
+                query.run(table.slice(start, end - start), None if peak is None else peak[start:end])
+            except QueryError as found:
+                return found
             return None
-        return ("BIGINT" if number[1] == "HUGEINT" else "DOUBLE") + number[2]
 
-    def _blame(self, table: pa.Table, error: QueryError, rows: Indices | None) -> TensorError:
-        """Find the first row that fails by halving, since DuckDB does not say. `rows` are the table's in its chunk."""
-        if unbound := self._failure(table.slice(0, 0)):
-            return self._refusal(str(unbound))
+        if of_no_row := failure(0, 0):
+            return self._refusal(str(of_no_row))
         good, bad = 0, table.num_rows
         while bad - good > 1:
             middle = (good + bad) // 2
-            good, bad = (good, middle) if self._failure(table.slice(good, middle - good)) else (middle, bad)
-        if (failure := self._failure(table.slice(good, 1))) is None:
+            good, bad = (good, middle) if failure(good, middle) else (middle, bad)
+        if (why := failure(good, good + 1)) is None:
             return self._refusal(str(error))
-        mend = "Use TRY_CAST or CASE for such values, or Filter them out first."
-        return RowError(good if rows is None else rows[good], f"{self.step}: in `{self}`: {failure}", mend)
-
-    def _failure(self, table: pa.Table) -> QueryError | None:
-        try:
-            self._query(table)
-        except QueryError as error:
-            return error
-        return None
+        mend = MEND if MISORDERED in str(why) else "Use TRY_CAST or CASE for such values, or Filter them out first."
+        return RowError(good, f"{self.step}: in `{self}`: {why}", mend)
 
     def _refusal(self, why: str) -> TensorError:
         return TensorError(f"{self.step}: in `{self}`: {why}{'' if why.endswith(('.', '?')) else '.'}")

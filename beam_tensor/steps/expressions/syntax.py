@@ -1,13 +1,12 @@
 """Reading an expression with DuckDB's parser, and refusing what is not a function of one row."""
 
 import json
-from collections.abc import Iterator
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from beam_tensor.steps.expressions.database import QueryError, connection
-
-Node = dict[str, Any]
+from beam_tensor.steps.expressions.slips import refuse_slips
+from beam_tensor.steps.expressions.tree import Node, arguments_of, function_of, names_in, parse, parts
 
 _OTHER_ROWS = "reads other rows. For the items of one row, use a list function such as list_sum or list_max"
 _UNREPEATABLE = "can differ from run to run. Write the value out, or draw numbers with Uniform or Normal"
@@ -19,10 +18,12 @@ _REFUSED_CLASSES = {
     "POSITIONAL_REFERENCE": f"a position such as #1 {_UNNAMED}",
     "PARAMETER": "a parameter such as ? has no value. Write the value out",
 }
-# DuckDB's catalog calls these consistent, in some of its versions.
+# DuckDB's catalog calls these consistent.
 _OF_THE_MOMENT = {"current_localtime", "current_localtimestamp", "current_setting", "json_serialize_plan", "version"}
 # Functions that are written without brackets, and so parse as columns.
 _CLOCKS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
+_PICKING = ("slice", "filter", "select", "where", "reverse", "concat", "append", "prepend", "pop_back", "pop_front")
+_KEEP_ITEMS = {"||", *(f"{prefix}_{name}" for prefix in ("list", "array") for name in _PICKING)}
 
 
 class Syntax(NamedTuple):
@@ -31,6 +32,7 @@ class Syntax(NamedTuple):
     parameters: frozenset[str]
     is_bare_column: bool
     names_decimal: bool
+    source_of_items: str | None
 
 
 class _Function(NamedTuple):
@@ -41,56 +43,36 @@ class _Function(NamedTuple):
 
 def read_syntax(text: str) -> Syntax:
     """Return what an expression reads, or raise a `QueryError` that says why it is refused."""
-    tree = _parse(text)
+    found = parts(tree := parse(text))
     if refusal := _refusal(tree, ()):
         raise QueryError(refusal)
-    nodes = list(_nodes(tree))
+    refuse_slips(found)
+    nodes = [part.node for part in found]
     # `json -> '$.key'` parses as a lambda too, so a parameter is read from the table if a column has its name.
-    parameters = {name for node in nodes if node["class"] == "LAMBDA" for name in _names(node["lhs"])}
+    parameters = {name for node in nodes if node["class"] == "LAMBDA" for name in names_in(node["lhs"])}
     bound = {name.lower() for name in parameters}
-    columns = {name for name in _names(tree) if name.lower() not in bound}
+    columns = {name for name in names_in(tree) if name.lower() not in bound}
     is_bare_column = tree["class"] == "COLUMN_REF" and len(tree["column_names"]) == 1
-    types = json.dumps([node.get("type_expr") or node.get("cast_type") for node in nodes]).upper()
-    return Syntax(frozenset(columns), frozenset(parameters), is_bare_column, "DECIMAL" in types or "NUMERIC" in types)
+    types = json.dumps([node.get("type_expr") for node in nodes]).upper()
+    names_decimal = "DECIMAL" in types or "NUMERIC" in types
+    return Syntax(frozenset(columns), frozenset(parameters), is_bare_column, names_decimal, _source_of_items(tree))
 
 
-def _parse(text: str) -> Node:
-    parsed = _serialise(f"SELECT {text}")
-    if parsed["error"]:
-        raise QueryError(parsed["error_message"])
-    select, plain = parsed["statements"][0]["node"], _serialise("SELECT 1")["statements"][0]["node"]
-    is_plain = len(parsed["statements"]) == 1 and {**select, "select_list": None} == {**plain, "select_list": None}
-    if not is_plain or len(select["select_list"]) != 1 or select["select_list"][0]["alias"]:
-        raise QueryError('this is more than one expression. Put a name that has spaces in "double quotes"')
-    return dict(select["select_list"][0])
-
-
-def _serialise(query: str) -> Node:
-    # As a literal, because binding a parameter makes DuckDB import pandas.
-    literal = f"decode(unhex('{query.encode().hex()}'))"
-    with connection() as database:
-        return dict(json.loads(database.execute(f"SELECT json_serialize_sql({literal})").fetchall()[0][0]))
-
-
-def _nodes(tree: Any) -> Iterator[Node]:
-    if isinstance(tree, dict) and "class" in tree:
-        yield tree
-    for child in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
-        yield from _nodes(child)
-
-
-def _names(tree: Node) -> Iterator[str]:
-    for node in _nodes(tree):
-        if node["class"] == "COLUMN_REF":
-            yield node["column_names"][0]
-        # In `text.lower()` the column stands where a schema would. The parser itself puts some functions in `main`.
-        elif node["class"] == "FUNCTION" and (first := node["catalog"] or node["schema"]) not in ("", "main", "system"):
-            yield first
+def _source_of_items(node: Node) -> str | None:
+    """Return the column whose items a tree only picks or joins others to, if it does."""
+    while node["class"] != "COLUMN_REF":
+        if node["type"] == "ARRAY_SLICE":
+            node = node["children"][0]
+        elif function_of(node) in _KEEP_ITEMS and (arguments := arguments_of(node)):
+            node = next((argument for argument in arguments if names_in(argument)), arguments[0])
+        else:
+            return None
+    return node["column_names"][0] if len(node["column_names"]) == 1 else None
 
 
 def _refusal(tree: Node, macros: tuple[str, ...]) -> str | None:
     """`macros` are those whose definitions led here."""
-    for node in _nodes(tree):
+    for node, _, _ in reversed(parts(tree)):
         if refusal := _REFUSED_CLASSES.get(node["class"]):
             return refusal
         if node["class"] == "COLUMN_REF" and macros and node["column_names"][0].lower() in _CLOCKS:
@@ -110,10 +92,9 @@ def _refusal_of_call(call: Node, macros: tuple[str, ...]) -> str | None:
         return None
     if "aggregate" in function.kinds and "scalar" not in function.kinds:
         return f"{written}() {_OTHER_ROWS}"
-    arguments = len(call.get("arguments") or call.get("children") or ()) + bool(call["schema"])
-    if not function.is_consistent or name in _OF_THE_MOMENT or (name == "age" and arguments == 1):
+    if not function.is_consistent or name in _OF_THE_MOMENT or (name == "age" and len(arguments_of(call)) == 1):
         return f"{written}() {_UNREPEATABLE}"
-    refusals = (_refusal(_parse(definition), (*macros, name)) for definition in function.definitions)
+    refusals = (_refusal(parse(definition), (*macros, name)) for definition in function.definitions)
     return next(filter(None, refusals), None)
 
 

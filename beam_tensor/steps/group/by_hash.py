@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from beam_tensor.arrow.ragged import Indices
 from beam_tensor.chunks.chunk import Chunk
+from beam_tensor.chunks.cutting import Cut
 from beam_tensor.chunks.tally import Fate, count_rows
 from beam_tensor.kernels.hashing import Words
 from beam_tensor.steps.group.histories import Runs, check_sizes, count_events, finish, make_lists
@@ -15,6 +17,7 @@ from beam_tensor.steps.keys import HIGH, hash_half, receivers_of
 from beam_tensor.steps.number import sortable
 from beam_tensor.steps.place import with_positions
 from beam_tensor.steps.step import Routed, Router, Routing, Totals
+from beam_tensor.steps.text_order import Spellings, require_true_order, spellings_of
 
 # A key that outweighs this part of a receiver's share is hot.
 HOT_SHARE = 1 / 4
@@ -31,9 +34,15 @@ class ByHash(Router):
     """Sends all events of a key to one receiver. A sender trims its hot keys first, where that cannot change a row."""
 
     options: GroupOptions
+    # Needed if `order_by` may have text, since only all of a column can tell whether its order is the true one.
+    measures: bool = False
     keeps_rows = needs_consecutive_positions = False
 
+    def measure(self, chunk: Chunk, sizes: Indices, cut: Cut) -> dict[str, Spellings]:
+        return spellings_of(chunk.table, self.options.order_by)
+
     def plan(self, totals: Totals) -> Routing:
+        require_true_order("Group", totals.measures if self.measures else ())
         count = totals.cut.count_chunks(totals.rows, totals.size)
         return Routing(count, count)
 

@@ -21,6 +21,7 @@ from beam_tensor.steps.group.order import history_offsets, sort_events, with_sor
 from beam_tensor.steps.keys import HIGH, LOW, column_of, run_offsets
 from beam_tensor.steps.place import SAMPLES_PER_CHUNK, with_positions, without_positions
 from beam_tensor.steps.step import Routed, Router, Routing, Totals
+from beam_tensor.steps.text_order import Spellings, require_true_order, spellings_of
 
 _PART = f"{PRIVATE}part"
 
@@ -29,6 +30,7 @@ class _Sample(NamedTuple):
     events: Chunk  # which pickles its schema whole
     rows: Indices
     weight: float
+    spellings: dict[str, Spellings]
 
 
 @dataclass
@@ -45,11 +47,12 @@ class SortEvents(Router):
         # At random, since a key may come round at fixed intervals. The result does not depend on the draw.
         rows = np.searchsorted(ends, np.random.default_rng(size).random(count) * size, "right")
         events = Chunk(chunk.table.select([KEY, *self.options.order_by])).take(rows)
-        return _Sample(events, rows, size / max(1, count))
+        return _Sample(events, rows, size / max(1, count), spellings_of(chunk.table, self.options.order_by))
 
     def plan(self, totals: Totals) -> Routing:
         schema = pa.schema(map(totals.schema.field, [KEY, *self.options.order_by]))
         samples: Sequence[_Sample] = totals.measures
+        require_true_order("Group", (sample.spellings for sample in samples))
         positions = np.concatenate([start + sample.rows for start, sample in zip(totals.starts, samples, strict=True)])
         events = concatenate([conform(sample.events.table, schema) for sample in samples])
         events = with_sort_keys(events, positions).drop_columns(KEY)

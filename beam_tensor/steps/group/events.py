@@ -11,6 +11,7 @@ from beam_tensor.arrow.ragged import combined
 from beam_tensor.chunks import marks
 from beam_tensor.chunks.accounting import Mask, drop_rows, with_columns
 from beam_tensor.chunks.chunk import Chunk
+from beam_tensor.chunks.numeric_ids import require_distinct_ids
 from beam_tensor.chunks.padding import require_unpadded
 from beam_tensor.errors import RowError, TensorError
 from beam_tensor.steps.group.options import EVENT, KEY, GroupOptions
@@ -43,6 +44,8 @@ class Events(RowStage):
         return with_columns(chunk, events)
 
     def _check_types(self, table: pa.Table) -> None:
+        for name in self.options.by:
+            require_distinct_ids("Group", table.field(name))
         for name in self.options.order_by:
             type = sortable(table.slice(0, 0), name).type
             if pa.types.is_nested(type) or pa.types.is_interval(type):

@@ -15,6 +15,7 @@ from beam_tensor.steps.group.events import Events
 from beam_tensor.steps.group.gap import read_gap
 from beam_tensor.steps.group.options import GroupOptions
 from beam_tensor.steps.step import Router, RowStage, Step
+from beam_tensor.steps.text_order import has_text
 
 # One receiver can take all of an input of this many chunks.
 _FEW_CHUNKS = 2
@@ -64,7 +65,7 @@ class GroupStep(Step):
 
     def stages(self, outline: Outline, chunk_bytes: int) -> Sequence[RowStage | Router]:
         if self._fits_one_receiver(outline, Cut(chunk_bytes)):
-            return [Events(self.options), ByHash(self.options)]
+            return [Events(self.options), ByHash(self.options, has_text(outline.schema, self.options.order_by))]
         return [Events(self.options), SortEvents(self.options), JoinHistories(self.options)]
 
     def _fits_one_receiver(self, outline: Outline, cut: Cut) -> bool:

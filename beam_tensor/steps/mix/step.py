@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_tensor.arguments import check_count, check_name, require_columns
+from beam_tensor.arrow.limits import format_bytes
 from beam_tensor.arrow.ragged import Indices, offsets_of
 from beam_tensor.arrow.sizes import row_bytes
 from beam_tensor.chunks.accounting import drop_rows, items_of, repeat_rows
@@ -36,6 +37,8 @@ from beam_tensor.streams.seeds import derive_seed, seed_key
 # Lengths share a stratum if their first five bits agree. This decides what a seed gives, so it may not change.
 _LEADING = 1 << 5
 _STRATA_PER_SOURCE = 64 * _LEADING
+# Repeats that pass both of these are taken for a slip in `total`. One worker would have to make them all.
+_MOST_PASSES, _MOST_REPEATED_BYTES = 1000, 4 << 30
 
 
 class _Strata(NamedTuple):
@@ -86,6 +89,8 @@ class MixStep(Step, Router):
     def outline_after(self, outline: Outline, before: Outline) -> Outline:
         if self._total is None or self._column is not None:
             return outline
+        if before.row_limit:
+            self._check_repeats("the input", self._total / before.row_limit, before.row_limit * ROW_OVERHEAD)
         return replace(outline, rows=self._total, size=before.size and self._total * before.row_bytes)
 
     def measure(self, chunk: Chunk, sizes: Indices, cut: Cut) -> _Strata:
@@ -139,11 +144,22 @@ class MixStep(Step, Router):
         quotas: Sequence[int | Fraction] = [share * total for share in shares]
         if self._column is None:
             quotas = apportion(shares, math.floor(total))
+        held = np.diff(offsets_of(strata.sizes + strata.rows * ROW_OVERHEAD)[edges]).tolist()
+        for name, quota, size, its_bytes in zip(self.shares, quotas, sizes, held, strict=True):
+            self._check_repeats(repr(name), float(quota / (size or 1)), its_bytes)
         taken = []
         for name, quota, size, rows in zip(self.shares, quotas, sizes, np.split(strata.rows, edges[1:-1]), strict=True):
             offset = Fraction(seed_key(self.seed.value, f"mix offset {name}"), 2**64)
             taken += spread(Fraction(quota, size or 1), rows.tolist(), offset)
         return np.array(taken, np.int64)
+
+    def _check_repeats(self, source: str, passes: float, size: int) -> None:
+        if passes > _MOST_PASSES and passes * size > _MOST_REPEATED_BYTES:
+            unit = "rows" if self._column is None else f"the items of {self._column!r}"
+            raise TensorError(
+                f"Mix: {source} would be repeated {passes:,.0f} times, to at least {format_bytes(passes * size)}. "
+                f"Lower `total`, which counts {unit}, or train for more epochs instead."
+            )
 
     def _require_sources(self, sizes: Sequence[int]) -> None:
         for (name, share), size in zip(self.shares.items(), sizes, strict=True):

@@ -8,10 +8,11 @@ from beam_tensor.arrow.null_items import refuse_null_items
 from beam_tensor.arrow.ragged import Indices, as_lists, as_ragged, combined, lengths_of, sum_runs
 from beam_tensor.arrow.schemas import ragged_levels
 from beam_tensor.arrow.sequences import Sequences
-from beam_tensor.arrow.take import take_runs
+from beam_tensor.arrow.take import take_rows, take_runs
 from beam_tensor.chunks import marks
-from beam_tensor.chunks.accounting import drop_rows, items_of, merge_rows
+from beam_tensor.chunks.accounting import drop_rows, merge_rows
 from beam_tensor.chunks.chunk import PRIVATE, Chunk
+from beam_tensor.chunks.items import items_by_row
 from beam_tensor.chunks.tally import Fate, count_items, count_rows
 from beam_tensor.errors import RowError, TensorError
 from beam_tensor.steps.overflow import refuse_long_rows, truncate
@@ -64,10 +65,17 @@ def lengths_in(chunk: Chunk, options: PackOptions) -> Indices:
     return lengths_of(combined(chunk.table.column(options.columns[0])))
 
 
-def gather(admitted: Chunk, segments: Segments, options: PackOptions) -> Chunk:
-    """Join the segments of each packed row. The other columns become lists, with an entry for each segment."""
+def gather(admitted: Chunk, segments: Segments, options: PackOptions, shares: bool = False) -> Chunk:
+    """Join the segments of each packed row. The other columns become lists, with an entry for each segment.
+
+    If `shares`, the entries are dictionaries, so that the pieces of a sequence do not yet copy its other values.
+    """
     others = admitted.with_table(admitted.table.drop_columns(list(options.columns)))
-    entries = others.take(segments.sequences)
+    if shares:
+        shared = [pa.DictionaryArray.from_arrays(segments.sequences, combined(c)) for c in others.table.columns]
+        entries = others.with_rows(pa.table(shared, others.table.schema.names), segments.sequences)
+    else:
+        entries = others.take(segments.sequences)
     fields, arrays = [], []
     for field in admitted.table.schema:
         if field.name in options.columns:
@@ -75,15 +83,28 @@ def gather(admitted: Chunk, segments: Segments, options: PackOptions) -> Chunk:
             arrays.append(as_lists(items, sum_runs(segments.lengths, segments.counts), field.type))
             fields.append(field)
         else:
-            fields.append(_list_field(field))
-            arrays.append(as_lists(combined(entries.table.column(field.name)), segments.counts, fields[-1].type))
+            values = combined(entries.table.column(field.name))
+            fields.append(_list_field(field, values.type))
+            arrays.append(as_lists(values, segments.counts, fields[-1].type))
     table = pa.table(arrays, schema=pa.schema(fields)).append_column(
         SEGMENT_LENGTHS, as_lists(pa.array(segments.lengths), segments.counts, pa.list_(pa.int64()))
     )
     if added := len(segments.lengths) - len(admitted):
-        repeats = count_items(Fate.REPEATED, items_of(entries) - items_of(others))
-        entries = entries.with_counts(count_rows(Fate.ADDED, added) + repeats)
+        by_row = {name: items_by_row(others.table, name, others.lengths) for name in others.table.schema.names}
+        repeats = {name: n[segments.sequences].sum() - n.sum() for name, n in by_row.items() if n is not None}
+        entries = entries.with_counts(count_rows(Fate.ADDED, added) + count_items(Fate.REPEATED, repeats))
     return merge_rows(entries, table, segments.counts)
+
+
+def copy_shared(table: pa.Table) -> pa.Table:
+    """Give each segment its own copy of the values that `gather` let the pieces of a sequence share."""
+    for index, field in enumerate(table.schema):
+        if pa.types.is_dictionary(field.type.value_type):
+            entries, counts = as_ragged(combined(table.column(index)))
+            values = take_rows(pa.table({"": entries.dictionary}), entries.indices.to_numpy()).column(0)
+            field = field.with_type(pa.list_(field.type.value_field.with_type(values.type)))
+            table = table.set_column(index, field, as_lists(combined(values), counts, field.type))
+    return table
 
 
 def join_parts(parts: Chunk, counts: Indices) -> Chunk:
@@ -95,11 +116,11 @@ def join_parts(parts: Chunk, counts: Indices) -> Chunk:
     return merge_rows(parts, pa.table(arrays, schema=parts.table.schema), counts)
 
 
-def _list_field(field: pa.Field) -> pa.Field:
+def _list_field(field: pa.Field, entry: pa.DataType) -> pa.Field:
     """Return the field for lists of a column's values, marked so that the report counts the same items as before."""
     metadata = dict(field.metadata or {})
     if marks.has_padding(field):
         metadata[marks.LEVELS] = str(int(marks.mark_of(field, marks.LEVELS) or 1) + 1)
     elif not ragged_levels(field.type):
         metadata[marks.DERIVED] = "true"
-    return pa.field(field.name, pa.list_(pa.field("item", field.type, field.nullable)), False, metadata or None)
+    return pa.field(field.name, pa.list_(pa.field("item", entry, field.nullable)), False, metadata or None)

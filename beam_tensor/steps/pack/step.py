@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from beam_tensor.arrow.limits import MAX_BATCH_BYTES, check_bytes
-from beam_tensor.arrow.ragged import Indices, offsets_of, sum_runs
+from beam_tensor.arrow.ragged import Indices, offsets_of
+from beam_tensor.arrow.sizes import check_row_bytes, row_bytes
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.coverage import rows_doubled, rows_missing
 from beam_tensor.chunks.cutting import Cut, cut_too_late
 from beam_tensor.chunks.outline import Outline
 from beam_tensor.steps.overflow import check_split_bytes, split_row_bytes
-from beam_tensor.steps.pack.gather import admit, gather, join_parts, lengths_in, open_for_packing
+from beam_tensor.steps.pack.gather import admit, copy_shared, gather, join_parts, lengths_in, open_for_packing
 from beam_tensor.steps.pack.options import PackOptions
 from beam_tensor.steps.pack.segments import best_fit_segments, concat_segments
 from beam_tensor.steps.pack.tensors import PackTensors
@@ -29,7 +30,7 @@ class PackStep(PackOptions, Step):
             return [_Admit(self), _EndToEnd(self), PackTensors(self)]
         if outline.size and outline.row_limit:
             _check_run_bytes(min(outline.size, self.within * outline.row_bytes))
-        return [BestFit(self), PackTensors(self)]
+        return [BestFit(self), *[_CopyShared()] * (self.overflow == "split"), PackTensors(self)]
 
 
 class BestFit(RowStage):
@@ -40,20 +41,24 @@ class BestFit(RowStage):
     def __init__(self, options: PackOptions) -> None:
         self.options, self.grain, self.adds_rows = options, options.within, options.overflow == "split"
 
-    def output_bytes(self, chunk: Chunk) -> Indices | None:
-        if not (self.adds_rows and len(chunk)):
-            return None
-        sizes = split_row_bytes(chunk.table, open_for_packing(chunk.table, self.options), self.options.length)
-        _check_run_bytes(sum_runs(sizes, np.bincount(np.arange(len(chunk)) // self.grain)).max())
-        return sizes
-
     def __call__(self, chunk: Chunk, /) -> Chunk:
         options, end = self.options, chunk.start + len(chunk)
         if len(chunk) and (chunk.start % self.grain or (end % self.grain and end != chunk.numbering.rows)):
             raise cut_too_late("Pack")
         admitted, rows = admit(chunk, options)
         runs = (chunk.start + rows) // self.grain
-        return gather(admitted, best_fit_segments(lengths_in(admitted, options), runs, options.length), options)
+        segments = best_fit_segments(lengths_in(admitted, options), runs, options.length)
+        return gather(admitted, segments, options, shares=self.adds_rows)
+
+
+class _CopyShared(RowStage):
+    """A run cannot be cut, but its packed rows can, so only here do other columns repeat for each piece."""
+
+    def output_bytes(self, chunk: Chunk) -> Indices:
+        return check_row_bytes(row_bytes(chunk.table), "Pack lists other columns in it, so leave the large ones out.")
+
+    def __call__(self, chunk: Chunk, /) -> Chunk:
+        return chunk.with_table(copy_shared(chunk.table))
 
 
 @dataclass(frozen=True)
@@ -84,9 +89,9 @@ class _EndToEnd(Router):
         items, sizes = np.array(totals.measures).T
         *before, total = offsets_of(items).tolist()
         rows = -(-total // self.options.length)
-        row_bytes = sizes.sum() / max(1, rows)
-        span = totals.cut.even_span(rows, row_bytes)
-        return Routing(max(1, -(-rows // span)), (total, span), before, rows, row_bytes)
+        mean_bytes = sizes.sum() / max(1, rows)
+        span = totals.cut.even_span(rows, mean_bytes)
+        return Routing(max(1, -(-rows // span)), (total, span), before, rows, mean_bytes)
 
     def route(self, chunk: Chunk, shared: tuple[int, int], before: int) -> Iterator[Routed]:
         options = self.options

@@ -17,7 +17,8 @@ from beam_tensor.chunks import marks
 from beam_tensor.chunks.accounting import drop_rows
 from beam_tensor.chunks.cells import Cells, open_cells
 from beam_tensor.chunks.chunk import Chunk
-from beam_tensor.errors import RowError, TensorError, warn
+from beam_tensor.chunks.numeric_ids import require_distinct_ids
+from beam_tensor.errors import RowError, TensorError
 from beam_tensor.steps.fitting import Fit
 from beam_tensor.steps.vocabulary import table
 from beam_tensor.steps.vocabulary.counting import add_counts, count_values, join
@@ -30,6 +31,7 @@ _BLOCK = 1 << 20
 
 class Encoder:
     def __init__(self, vocabulary: pa.Table) -> None:
+        self.is_empty = not vocabulary.num_rows
         self._type = vocabulary.field("value").type
         self._index = ValueIndex(combined(vocabulary.column("value")))
         self._ids = np.append(vocabulary.column("id").to_numpy(), np.int32(UNKNOWN_ID))
@@ -123,8 +125,6 @@ class VocabularyStep(Fit[Encoder]):
         new = table.by_rank(new).set_column(1, "id", pa.array(np.arange(new.num_rows, dtype=np.int32) + first))
         if settled.num_rows:
             return pa.concat_tables([settled.take(np.argsort(settled.column("id"))), new]).combine_chunks()
-        if not new.num_rows:
-            warn(f"Vocabulary: no value of {self.columns[0]!r} was kept. Check `where`, `fit_on` and `min_count`.")
         return new
 
     def prepare(self, fitted: pa.Table) -> Encoder:
@@ -136,6 +136,12 @@ class VocabularyStep(Fit[Encoder]):
         result, unknown = chunk.table, np.zeros(len(chunk), bool)
         ids = [np.zeros(0, np.int32) if encoder is None else encoder.ids_of(cells) for cells in columns]
         for cells, found in zip(columns, ids, strict=True):
+            # Here, and not when it is fitted, so that an input without values is no error.
+            if encoder is not None and encoder.is_empty and (found == UNKNOWN_ID).any():
+                raise TensorError(
+                    f"Vocabulary: no value of {self.columns[0]!r} was kept, so all would be unknown. "
+                    + ("Check `where`, `fit_on` and `min_count`." if self.learns else "Set `load` to another file.")
+                )
             if self.unknown == "error":
                 _refuse_unknown(cells, found)
             elif self.unknown == "drop":
@@ -154,6 +160,8 @@ class VocabularyStep(Fit[Encoder]):
         return replace(kept, dropped=(*kept.dropped[:-1], kept.dropped[-1]._replace(chunk=chunk)))
 
     def _type_of(self, columns: Sequence[Cells]) -> pa.DataType:
+        for cells in columns:
+            require_distinct_ids(self.name, cells.field)
         types = [(f"column {c.field.name!r}", as_values(c.field, c.items[:0]).type) for c in columns]
         if pa.types.is_null(self._loaded_type):
             return shared_type(types)

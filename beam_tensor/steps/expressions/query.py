@@ -1,0 +1,89 @@
+"""An expression made ready for columns of known types, and run on them in bounded memory."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from beam_tensor.arrow.conform import plain_table
+from beam_tensor.steps.expressions.database import QueryError, connection
+from beam_tensor.steps.expressions.growth import Estimate, estimates_of
+from beam_tensor.steps.expressions.ordering import order_truly
+from beam_tensor.steps.expressions.slips import refuse_index_zero
+from beam_tensor.steps.expressions.tree import bound_type, parse, parts, sql_of
+
+# DuckDB's peak is up to three times an estimate.
+MAX_NEEDED_BYTES = 256 << 20
+_BYTES_AT_ONCE = 32 << 20
+
+
+class Needs(NamedTuple):
+    """The bytes that each row needs while it is evaluated, and the most that it adds to the result."""
+
+    peak: NDArray[np.float64]
+    lasting: NDArray[np.float64]
+
+
+class Query(NamedTuple):
+    sql: str
+    estimates: list[Estimate]
+
+    def needs(self, table: pa.Table) -> Needs:
+        """Estimate the rows, up to the first estimate that finds one too large."""
+        peak, lasting = np.zeros((2, table.num_rows))
+        for estimate in self.estimates if table.num_rows else ():
+            found = np.concatenate([_estimate(estimate.sql, piece) for piece in _pieces(table, peak)])
+            peak, lasting = np.maximum(peak, found), np.maximum(lasting, found * estimate.lasts)
+            if peak.max() > MAX_NEEDED_BYTES:
+                break
+        return Needs(peak, lasting)
+
+    def run(self, table: pa.Table, peak: NDArray[np.float64] | None = None) -> pa.ChunkedArray:
+        results = [_run(self.sql, piece) for piece in ([table] if peak is None else _pieces(table, peak))]
+        return pa.chunked_array([part for result in results for part in result.chunks], results[0].type)
+
+
+def prepare(text: str, schema: pa.Schema, keeps_decimals: bool) -> Query:
+    """Raise a `QueryError` if the expression does not suit the columns."""
+    return _prepare(text, schema.serialize().to_pybytes(), keeps_decimals)  # not every type can be hashed
+
+
+@lru_cache(maxsize=1024)
+def _prepare(text: str, serialised_schema: bytes, keeps_decimals: bool) -> Query:
+    schema = pa.ipc.read_schema(pa.py_buffer(serialised_schema))
+    sql = f"(\n{text}\n)"  # on lines of its own, since it may end in a comment
+    type = bound_type(sql, schema)
+    found = parts(tree := parse(text))
+    refuse_index_zero(found, schema)
+    estimates = estimates_of(found, schema)
+    if order_truly(found, schema):
+        sql = sql_of(tree)
+    # In SQL a sum has 128 bits and 0.5 is a decimal. Unless decimals were asked for, give what a tensor holds.
+    if not keeps_decimals and (number := re.fullmatch(r"(HUGEINT|DECIMAL\(\d+,\d+\))((?:\[\d*\])*)", type)):
+        sql = f"CAST({sql} AS {'BIGINT' if number[1] == 'HUGEINT' else 'DOUBLE'}{number[2]})"
+    return Query(sql, estimates)
+
+
+def _run(sql: str, table: pa.Table) -> pa.ChunkedArray:
+    with connection() as database:
+        # As a stream, which DuckDB reads on this thread. A table would go through pyarrow's scanner.
+        values = database.from_arrow(table.__arrow_c_stream__()).project(f"{sql} AS value")
+        try:
+            return plain_table(pa.table(values)).column(0)
+        except OSError as error:  # how Arrow passes on what went wrong once the stream had started
+            raise QueryError(str(error)) from None
+
+
+def _estimate(sql: str, table: pa.Table) -> NDArray[np.float64]:
+    """A row whose estimate fails counts as small, since the expression itself will fail there and say why."""
+    return np.asarray(_run(f"coalesce(TRY(({sql})::DOUBLE), 0)", table).to_numpy())
+
+
+def _pieces(table: pa.Table, peak: NDArray[np.float64]) -> Iterator[pa.Table]:
+    edges = np.flatnonzero(np.diff(np.cumsum(peak) // _BYTES_AT_ONCE)) + 1
+    return (table.slice(start, end - start) for start, end in pairwise([0, *edges.tolist(), table.num_rows]))
