@@ -1,13 +1,12 @@
 """Files in S3, and any URL that the loader reads, through `pyarrow.fs`. Reading them needs no Beam."""
 
-import os
 import re
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from fnmatch import fnmatchcase
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import TYPE_CHECKING, BinaryIO, cast
 
 import pyarrow as pa
@@ -68,11 +67,11 @@ class UrlStore:
         return xxhash.xxh32_intdigest(sign)
 
     def open(self, path: str, mapped: bool = False) -> pa.NativeFile:
-        file = _open(path)
-        return pa.PythonFile(Download(partial(_fetch, file), file.size()), "r")
+        file = _Object(path)
+        return pa.PythonFile(Download(file.fetch, file.size), "r")
 
     def read_range(self, path: str, offset: int, size: int) -> pa.Buffer:
-        return pa.py_buffer(_fetch(_kept_open(path, os.getpid()), offset, size))
+        return pa.py_buffer(_kept_open(path).fetch(offset, size))
 
     def create(self, path: str) -> BinaryIO:
         _beam().check_installed(path)  # now, and not when the job comes to rename its files
@@ -134,28 +133,33 @@ def _matches(names: Sequence[str], patterns: Sequence[str]) -> bool:
     return fnmatchcase(names[0], patterns[0]) and _matches(names[1:], patterns[1:])
 
 
-def _open(path: str) -> pa.NativeFile:
-    with _os_errors():
-        system, inner = locate(path)
-        return system.open_input_file(inner)
+class _Object:
+    def __init__(self, path: str) -> None:
+        self._path, self._system = path, None
+        with _os_errors():
+            self.size = int(self._opened().size())
+
+    def _opened(self) -> pa.NativeFile:
+        """Open the file again after a fork, or when the credentials have been renewed."""
+        system, inner = locate(self._path)
+        if system is not self._system:
+            self._file, self._system = system.open_input_file(inner), system
+        return self._file
+
+    def fetch(self, offset: int, size: int, attempt: int = 1) -> bytes:
+        """pyarrow retries by itself, unless S3's error page, such as "slow down", is longer than the range."""
+        with _os_errors():
+            try:
+                return bytes(self._opened().read_at(size, offset))
+            except OSError as error:
+                if attempt == ATTEMPTS or "Failed to flush response stream" not in str(error):
+                    raise
+        time.sleep(0.1 * 2**attempt)
+        return self.fetch(offset, size, attempt + 1)
 
 
-@lru_cache(maxsize=_KEPT_OPEN)
-def _kept_open(path: str, process: int) -> pa.NativeFile:
-    """Opening asks for the file's size, which would double the requests for ranges. On S3 it holds no connection."""
-    return _open(path)
-
-
-def _fetch(file: pa.NativeFile, offset: int, size: int, attempt: int = 1) -> bytes:
-    """pyarrow retries by itself, unless S3's error page, such as "slow down", is longer than the range asked for."""
-    with _os_errors():
-        try:
-            return bytes(file.read_at(size, offset))
-        except OSError as error:
-            if attempt == ATTEMPTS or "Failed to flush response stream" not in str(error):
-                raise
-    time.sleep(0.1 * 2**attempt)
-    return _fetch(file, offset, size, attempt + 1)
+# Opening asks for the size, which would double the requests for ranges. On S3 an open file holds no connection.
+_kept_open = lru_cache(_KEPT_OPEN)(_Object)
 
 
 @contextmanager

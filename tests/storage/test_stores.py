@@ -132,6 +132,13 @@ def test_beams_options_come_before_the_environment(s3):
         assert read(f"{ROOT}/data/a.pq") == b"elsewhere"
 
 
+def test_an_open_file_takes_up_renewed_credentials(s3, monkeypatch):
+    with store_for(ROOT).open(f"{ROOT}/data/a.pq") as file:
+        s3.key = "renewed"
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", s3.key)
+        assert file.read() == b"a.pq"
+
+
 def test_a_bucket_at_amazon_is_reached_in_its_own_region(s3, monkeypatch):
     monkeypatch.delenv("AWS_ENDPOINT_URL")
     monkeypatch.setattr(fs, "resolve_s3_region", {"bucket": "eu-north-1"}.get)
