@@ -1,6 +1,8 @@
-"""Putting together rows from several files, inputs or tables, so that padding in some is not taken for data."""
+"""Putting together rows from several files, inputs or tables, so that a cell means the same in all of them."""
 
+import json
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -8,6 +10,17 @@ from beam_tensor.arrow.conform import conform
 from beam_tensor.arrow.schemas import unify
 from beam_tensor.chunks import marks
 from beam_tensor.errors import TensorError
+
+# On ids that were read from an output: a hash of the vocabulary that gave them.
+VOCABULARY_DIGEST = b"beam_tensor.vocabulary_digest"
+
+
+class _Encoding(NamedTuple):
+    """What gave a column its ids."""
+
+    digest: str
+    name: str
+    mend: str
 
 
 def join_schemas(schemas: Iterable[tuple[str, pa.Schema]]) -> pa.Schema:
@@ -18,6 +31,39 @@ def join_schemas(schemas: Iterable[tuple[str, pa.Schema]]) -> pa.Schema:
 
 
 def check_marks_agree(schemas: Iterable[tuple[str, pa.Schema]]) -> None:
+    places = list(schemas)
+    _check_layouts_agree(places)
+    _check_ids_agree(places)
+
+
+def _check_ids_agree(schemas: Iterable[tuple[str, pa.Schema]]) -> None:
+    first_seen: dict[str, tuple[str, _Encoding]] = {}
+    for place, schema in schemas:
+        for field in schema:
+            if encoding := _encoding_of(field):
+                other_place, other = first_seen.setdefault(field.name, (place, encoding))
+                if encoding.digest != other.digest:
+                    raise TensorError(
+                        f"The ids in column {field.name!r} come from {other.name} in {other_place} but from "
+                        f"{encoding.name} in {place}, so one id would stand for two things. {encoding.mend}"
+                    )
+
+
+def _encoding_of(field: pa.Field) -> _Encoding | None:
+    if (tokenizer := marks.mark_of(field, marks.TOKENIZER)) is not None:
+        about = json.loads(tokenizer)
+        name = f"the tokenizer {about['name']} ({about['hash'][:8]})"
+        return _Encoding(about["hash"], name, "Tokenize both with one tokenizer.")
+    if marks.mark_of(field, marks.VOCABULARY) is not None and (digest := marks.mark_of(field, VOCABULARY_DIGEST)):
+        mend = (
+            "Encode both with one, by `load` in Vocabulary. If one vocabulary extends the other, "
+            "read both outputs as one input, with a list of paths."
+        )
+        return _Encoding(digest, f"the vocabulary {digest[:8]}", mend)
+    return None
+
+
+def _check_layouts_agree(schemas: Iterable[tuple[str, pa.Schema]]) -> None:
     first_seen: dict[str, tuple[str, str]] = {}
     for place, schema in schemas:
         for field in schema:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from inspect import signature
 from typing import Any, TypeVar
 
@@ -24,17 +23,13 @@ def parse_settings(text: str | None) -> Settings:
 
 
 def read_leniently(read: Callable[[ReadOptions], _Result], settings: Settings) -> _Result:
-    """Tool calls differ in shape from chat to chat, so chats that have no one type are read as JSON text."""
+    """Read with the given settings, and say where they go if an error names one."""
     for key in settings:
         check_choice("A key of settings", key, _KEYS)
     options = read_options(**settings)
     try:
         return read(options)
     except TensorError as error:
-        if "json_columns" in str(error) and not options.json_columns:
-            for names in (["messages", "tools"], ["messages"]):
-                with suppress(TensorError):
-                    return read(read_options(**{**settings, "json_columns": names}))
         if any(f"`{key}`" in str(error) for key in _KEYS):
             raise TensorError(f"{error} Outside a job, such keys go in `settings` (--settings).") from error
         raise

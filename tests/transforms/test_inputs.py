@@ -2,7 +2,6 @@
 
 import json
 import os
-from datetime import datetime
 
 import duckdb
 import numpy as np
@@ -14,7 +13,7 @@ import pytest
 
 import beam_tensor as bt
 from beam_tensor.engine import reading
-from beam_tensor.errors import TensorError, TensorWarning
+from beam_tensor.errors import TensorError
 from tests.reading import plan, read, write_arrow
 from tests.support import (
     SMALL_CHUNKS,
@@ -131,11 +130,24 @@ def test_workers_count_text_whose_types_are_declared(tmp_path):
     assert read_rows(tmp_path / "out") == shuffled(rows, 3)
 
 
-def test_the_advice_for_times_in_another_form_works(tmp_path):
-    (tmp_path / "a.csv").write_text("time\n13/03/2024 10:00\n")
-    with pytest.warns(TensorWarning, match="`strptime` in Compute"):
-        run_job(tmp_path / "a.csv", [bt.Compute({"time": "strptime(time, '%d/%m/%Y %H:%M')"})], tmp_path / "out")
-    assert read_rows(tmp_path / "out") == [{"time": datetime(2024, 3, 13, 10)}]
+def test_times_as_people_spell_them_are_in_order(tmp_path):
+    (tmp_path / "a.csv").write_text("user;item;time\n1;b;10/1/2024 9:00\n1;a;9/30/2024 8:00\n")
+    run_job(tmp_path / "a.csv", [bt.Group("user", order_by="time", columns="item")], tmp_path / "out")
+    assert read_rows(tmp_path / "out") == [{"user": 1, "item": ["a", "b"]}]
+
+
+def test_outputs_that_extended_one_vocabulary_apart_are_not_joined(tmp_path):
+    saved = tmp_path / "a/_fitted/item.parquet"
+    for name in "abc":
+        (tmp_path / f"{name}.csv").write_text(f"item\na\n{name}\n")
+        step = bt.Vocabulary("item") if name == "a" else bt.Vocabulary("item", load=saved, extend=True)
+        run_job(tmp_path / f"{name}.csv", [step], tmp_path / name)
+    assert read([tmp_path / "a", tmp_path / "b"])["item"].to_pylist() == [3, 3, 3, 4]
+    with pytest.raises(TensorError, match=r"b/_fitted/item\.parquet and .*c/_fitted/item\.parquet"):
+        plan([tmp_path / "b", tmp_path / "c"])
+    p = pipeline()
+    with pytest.raises(TensorError, match=r"vocabulary \w+ in .*b.* but from the vocabulary \w+ in .*c"):
+        _ = {name: p | name >> bt.ReadSequences(tmp_path / name) for name in "bc"} | bt.Concat()
 
 
 def test_a_plan_too_large_for_the_job_graph_is_made_again_by_a_worker(tmp_path, monkeypatch):

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from beam_tensor.errors import TensorError
 from beam_tensor.storage.inputs.formats import TEXT_FORMATS, reading
 from beam_tensor.storage.inputs.fragments import Count
+from beam_tensor.storage.inputs.listing import printable
+from beam_tensor.storage.inputs.missing_columns import check_missing_columns
 from beam_tensor.storage.inputs.options import ReadOptions
 from beam_tensor.storage.inputs.plan import InputFile, ReadPlan
 from beam_tensor.storage.store import Store
@@ -51,7 +53,7 @@ def count_range(store: Store, options: ReadOptions, chunk_bytes: int, range: Byt
 
 def with_counts(files: Sequence[InputFile], options: ReadOptions, counted: Iterable[CountedRange]) -> list[InputFile]:
     """Give the files their fragments. A range that a runner counted twice is taken once."""
-    files, found = list(files), set[str]()
+    files, found, keys_by_file = list(files), set[str](), []
     distinct = {(range.file_index, range.begin): range.counts for range in counted}
     for index, places in groupby(sorted(distinct), key=lambda place: place[0]):
         quoted, fragments, keys = False, [], set[str]()
@@ -62,10 +64,13 @@ def with_counts(files: Sequence[InputFile], options: ReadOptions, counted: Itera
         partition = tuple((key, value) for key, value in files[index].partition if key not in keys)
         files[index] = files[index]._replace(fragments=fragments, partition=partition)
         found |= keys | dict(partition).keys()
+        if fragments and files[index].format == "jsonl":
+            keys_by_file.append((printable(files[index].path), keys | dict(partition).keys()))
     # Without a header, this is the first time that a misspelt name can show.
     searched = all(file.format == "jsonl" for file in files) and any(file.fragments for file in files)
     if searched and (missing := options.declared_names.intersection(options.columns or ()) - found):
         raise TensorError(f"ReadSequences: no line has the key {min(missing)!r}. Mend `columns`.")
+    check_missing_columns(keys_by_file, options)
     return files
 
 

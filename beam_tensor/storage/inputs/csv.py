@@ -1,6 +1,5 @@
 """Reading CSV and TSV. There is no footer, so the cells are parsed to find the types that were not declared."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -10,18 +9,18 @@ import pyarrow.compute as pc
 
 from beam_tensor.arrow.ragged import combined
 from beam_tensor.arrow.type_names import type_name
-from beam_tensor.errors import warn
 from beam_tensor.storage.inputs import csv_types, json_values
 from beam_tensor.storage.inputs.csv_file import CsvFile, CsvLines
-from beam_tensor.storage.inputs.csv_types import Evidence, examine
+from beam_tensor.storage.inputs.csv_types import MISSING, Evidence, examine
 from beam_tensor.storage.inputs.fragments import Count, FileMetadata, FileSource, Fragment, ParallelMap, only_rows
 from beam_tensor.storage.inputs.json_keys import Members, check_outline
+from beam_tensor.storage.inputs.options import ReadOptions
 from beam_tensor.storage.inputs.text import PEEK_BYTES, BadLine, Run, cast_cells
+from beam_tensor.storage.inputs.times import TEXTS
 
 SUFFIXES = (".csv", ".tsv")
 # What a cell takes decoded beyond its text, roughly.
 _CELL_BYTES = 2
-_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 settle = csv_types.settle
 
@@ -31,16 +30,15 @@ def is_splittable(file: FileSource) -> bool:
 
 
 def describe(file: FileSource, fragment_bytes: int, map: ParallelMap) -> FileMetadata:
-    text, options = CsvFile(file), file.options
-    names, start = text.header
-    if text.options.names is None and (number := next(filter(_NUMBER.fullmatch, names), None)):
-        warn(f"The header of a CSV file names a column {number!r}. If that line is data, set `names` in `csv`.")
+    dialect = CsvLines(file).find_dialect()
+    text, options = CsvFile(file._replace(layout=dialect)), file.options
+    names, start, _, unnamed = text.header
     wanted = dict.fromkeys(filter(options.wants, names), pa.string())
     found = {name: Evidence() for name in wanted if name not in options.declared_names}
     if not found:
         # The first rows show whether the header is one.
         has_rows = names and any(text.apply(partial(text.cells, {}), run) for run in text.runs(start, PEEK_BYTES))
-        return FileMetadata(pa.schema((name, pa.null()) for name in names), None if has_rows else [])
+        return FileMetadata(pa.schema((name, pa.null()) for name in names), None if has_rows else [], dialect)
 
     def examine_run(run: Run) -> tuple[Fragment, dict[str, Evidence]]:
         table = text.apply(partial(text.cells, wanted), run)
@@ -51,22 +49,27 @@ def describe(file: FileSource, fragment_bytes: int, map: ParallelMap) -> FileMet
     for fragment, evidence in map(examine_run, text.runs(start, fragment_bytes // 4)):
         fragments.append(fragment)
         found.update({name: found[name].join(evidence[name]) for name in found})
-    schema = pa.schema(found[name].as_field(name) if name in found else (name, pa.null()) for name in names)
-    return FileMetadata(schema, text.fragments(fragments, fragment_bytes))
+    # Delimiters at the end of each line make no columns.
+    empty = [
+        name for name in names[len(names) - unnamed :] if options.columns is None and found.get(name) == Evidence()
+    ]
+    fields = (found[name].as_field(name) if name in found else (name, pa.null()) for name in names if name not in empty)
+    return FileMetadata(pa.schema(fields), text.fragments(fragments, fragment_bytes), dialect)
 
 
 def count(file: FileSource, begin: int, end: int | None, fragment_bytes: int) -> Sequence[Count]:
-    lines, (names, start) = CsvLines(file), CsvFile(file).header
+    lines, csv = CsvLines(file), CsvFile(file)
+    names, start, *_ = csv.header
     begin = start if begin <= start else lines.line_start(begin)
     end = end if end is None else start if end <= start else lines.line_start(end)
     columns = sum(map(file.options.wants, names))
     # Only the ranges before this one can tell whether it starts inside quotes, so it is counted both ways.
     quoted, fragments = [False, True], (list[Fragment](), list[Fragment]())
     for offset, text in lines.runs(begin, fragment_bytes // 4, end):
-        records = {way: lines.records(text, way) for way in set(quoted) if not way or lines.has_quotes(text)}
+        records = {way: csv.records(text, way) for way in set(quoted) if not way or csv.has_quotes(text)}
         for guess, way in enumerate(quoted):
             if way in records:
-                starts, quoted[guess], _ = records[way]
+                starts, quoted[guess], *_ = records[way]
                 size = (len(text) // len(names) + _CELL_BYTES * len(starts)) * columns
                 fragments[guess].append(Fragment(offset + int(starts[:1].sum()), 0, len(starts), size))
     return [Count(lines.fragments(fragments[guess], fragment_bytes), None, quoted[guess]) for guess in (0, 1)]
@@ -84,9 +87,10 @@ def _parse(file: CsvFile, types: dict[str, pa.DataType], text: bytes) -> pa.Tabl
     table = None
     with suppress(pa.ArrowInvalid):
         table = file.cells({name: type if _is_native(type) else pa.string() for name, type in types.items()}, text)
-    if table is None:  # a cell that Arrow's reader refuses, which a cast takes or names
+    # Arrow's reader refuses some cells that a cast takes or names, and reads 1e999 as infinity.
+    if table is None or any(pc.any(pc.is_inf(cells)).as_py() for cells in table.columns if cells.type == pa.float64()):
         table = file.cells(dict.fromkeys(types, pa.string()), text)
-    columns = {name: _convert(name, table[name], type, file.options.decimal) for name, type in types.items()}
+    columns = {name: _convert(name, table[name], type, file.file.options) for name, type in types.items()}
     return pa.table(columns) if columns else table
 
 
@@ -94,16 +98,22 @@ def _is_native(type: pa.DataType) -> bool:
     return bool(pa.types.is_integer(type) or pa.types.is_timestamp(type) or type in (pa.float64(), pa.bool_()))
 
 
-def _convert(name: str, cells: pa.ChunkedArray, type: pa.DataType, decimal: str) -> pa.ChunkedArray:
+def _convert(name: str, cells: pa.ChunkedArray, type: pa.DataType, options: ReadOptions) -> pa.ChunkedArray:
+    is_text = type in TEXTS and not options.time_patterns(name)
+    if cells.type == pa.string() and not is_text and name not in options.declared_names:
+        cells = pc.if_else(pc.is_in(cells, pa.array(MISSING)), None, cells)
     if cells.type == type:
         return cells
     if cells.null_count == len(cells):
         return pa.chunked_array([pa.nulls(len(cells), type)])
     if pa.types.is_nested(type):
         cells = _from_json(name, cells, type)
-    elif decimal == "," and (pa.types.is_floating(type) or pa.types.is_decimal(type) or pa.types.is_integer(type)):
-        # The marks change places, so that 1.234 is refused and not taken for a little over one.
-        cells = pc.replace_substring(pc.replace_substring(pc.replace_substring(cells, ".", "\0"), ",", "."), "\0", ",")
+    elif pa.types.is_floating(type) or pa.types.is_decimal(type) or pa.types.is_integer(type):
+        cells = pc.ascii_trim(cells, " ")
+        if options.csv and options.csv.decimal == ",":
+            # The marks change places, so that 1.234 is refused and not taken for a little over one.
+            for old, new in ((".", "\0"), (",", "."), ("\0", ",")):
+                cells = pc.replace_substring(cells, old, new)
     return cast_cells(name, cells, type)
 
 

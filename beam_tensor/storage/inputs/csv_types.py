@@ -1,5 +1,9 @@
-"""The type of a CSV column, from all of its cells. Arrow's own guess takes 007 for 7, and rounds long ids."""
+"""The type of a CSV column, from all of its cells.
 
+Arrow's own guess takes 007 for 7. Both its guess and DuckDB's round long ids, and go by the first rows alone.
+"""
+
+import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,100 +14,177 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_tensor.errors import warn
-from beam_tensor.kernels import csv_text
-from beam_tensor.kernels.csv_text import ABOVE_DOUBLE, ABOVE_INT64, CODE, FLOAT, INTEGER, NEGATIVE, NOT_FINITE
+from beam_tensor.arrow.casts import cast_values
+from beam_tensor.arrow.type_names import type_name
+from beam_tensor.chunks.numeric_ids import SEVERAL_SPELLINGS
+from beam_tensor.errors import TensorError
+from beam_tensor.kernels.csv_numbers import (
+    ABOVE_DOUBLE,
+    ABOVE_INT64,
+    BARE_EXPONENT,
+    CODE,
+    FLOAT,
+    INTEGER,
+    MIXED_WIDTHS,
+    NEGATIVE,
+    NOT_FINITE,
+    PROSE_BYTES,
+    TRAILING_ZERO,
+    WORD,
+    classify_cells,
+)
+from beam_tensor.storage.inputs.fragments import Settled
+from beam_tensor.storage.inputs.options import Findings, ReadOptions
+from beam_tensor.storage.inputs.times import SPELLINGS, Spelling
 
-# Further kinds of cell, after those that the kernel tells. Prose is text that is mostly not numbers.
-_PROSE, _BOOLEAN, _DATE, _TIME, _INSTANT, _OTHER_TIME = (csv_text.WORD << n for n in range(1, 7))
-_MICROSECONDS, _NANOSECONDS = (csv_text.WORD << n for n in range(7, 9))
-_NUMBERS = INTEGER | NEGATIVE | ABOVE_DOUBLE | ABOVE_INT64 | FLOAT | NOT_FINITE
+# What R, databases and spreadsheets write for null. In a column of text, these are words like any other.
+MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "NaT", "\\N")
+
+# Further kinds of cell, after those that the kernel tells.
+_TEXT, _MISSING, _PLACEHOLDER, _FORMATTED, _BOOLEAN = (BARE_EXPONENT << n for n in range(1, 6))
+_DATE, _TIME, _INSTANT, _MICROSECONDS, _NANOSECONDS, _NOT_ISO = (_BOOLEAN << n for n in range(1, 7))
+_NUMBERS = INTEGER | NEGATIVE | ABOVE_DOUBLE | ABOVE_INT64 | FLOAT | NOT_FINITE | TRAILING_ZERO | BARE_EXPONENT
 _FRACTIONS = _MICROSECONDS | _NANOSECONDS
 _UNITS = {0: "s", _MICROSECONDS: "us", _NANOSECONDS: "ns"}
-_BOOLEANS = ["true", "false", "True", "False", "TRUE", "FALSE"]
-_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+(Z|[-+][\d:]+)?)?")
-# Such as 13/03/2024, 2024/03/13 10:00, 13 Mar 2024 or Mar 13, 2024 10:00 AM.
-_ANY_TIME = re.compile(
-    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ]\d{4}|\d\d?/\d\d?/\d\d"
-    r"|[A-Z][a-z]{2,8} \d\d?, \d{4})(?:[T ,:]+\d\d?:[\d:.]+.{0,10})?"
-)
-_KINDS, _EXAMPLE = b"kinds", b"example"
+
+_SIGN, _CURRENCY, _GROUP = "[-+(\u2212]?", "[$€£¥]?", "[,.'\u00a0\u202f]"
+_DIGIT = "[0-9\uff10-\uff19]"
+_WORDS = {
+    _MISSING: "|".join(map(re.escape, MISSING)),
+    _BOOLEAN: "true|false|True|False|TRUE|FALSE",
+    # Such as -, ? and #DIV/0!
+    _PLACEHOLDER: "[-?.\u2013\u2014 ]+|#[A-Z/0]+[!?]",
+    # Such as 1,5 and 1,234.5 and $12 and (7.5)
+    _FORMATTED: f"{_SIGN}{_CURRENCY}{_SIGN}({_DIGIT}{{1,3}}({_GROUP}{_DIGIT}{{3}})+|{_DIGIT}+)([.,\uff0e]{_DIGIT}+)?"
+    f"([-)]| ?[%$€£¥])?",
+}
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+(Z| UTC|[-+][\d:]+)?)?")
+_ANY_SPELLING = (1 << len(SPELLINGS)) - 1
+_ISO_SPELLING = 1 << SPELLINGS.index(Spelling("%Y-%m-%d"))
+_EVIDENCE = b"evidence"
 
 
 class Evidence(NamedTuple):
-    """The kinds of cell in a column, and one that keeps it from being numbers or times."""
+    """What some cells of a column say of its type."""
 
     kinds: int = 0
-    example: str = ""
+    fraction_width: int = 0
+    spellings: int = _ANY_SPELLING  # a bit for each of `SPELLINGS` that fits all of its times
+    example: str = ""  # a placeholder or a formatted number
 
     def join(self, other: "Evidence") -> "Evidence":
-        return Evidence(self.kinds | other.kinds, self.example or other.example)
+        widths = {self.fraction_width, other.fraction_width} - {0}
+        return Evidence(
+            self.kinds | other.kinds,
+            MIXED_WIDTHS if len(widths) > 1 else sum(widths),
+            self.spellings & other.spellings,
+            self.example or other.example,
+        )
 
     def as_field(self, name: str) -> pa.Field:
-        return pa.field(name, pa.null(), metadata={_KINDS: str(self.kinds), _EXAMPLE: self.example})
+        return pa.field(name, pa.null(), metadata={_EVIDENCE: json.dumps(self)})
 
 
 def examine(cells: pa.StringArray, decimal: str) -> Evidence:
     if cells.null_count == len(cells):
         return Evidence()
     _, offsets, data = cells.buffers()
-    bounds = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
-    kinds, odd, lead = csv_text.classify_cells(np.frombuffer(data, np.uint8), bounds, ord(decimal))
-    if odd < 0:
-        return Evidence(kinds)
-    example = cells[odd].as_py()
-    if lead > 0:
-        return Evidence(kinds, example[:40])
-    if kinds == csv_text.WORD and (kind := _kind_of_words(cells, example)):
-        return Evidence(kind)
-    return Evidence(_OTHER_TIME, example) if _ANY_TIME.fullmatch(example) else Evidence(_PROSE)
+    bounds, is_word = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset), np.zeros(len(cells), bool)
+    kinds, width = classify_cells(np.frombuffer(data, np.uint8), bounds, ord(decimal), is_word)
+    numbers = Evidence(kinds & ~WORD, width)
+    if not kinds & WORD:
+        return numbers
+    # The first word nearly always shows that a column is text, which spares a look at the others.
+    first = cells[int(is_word.argmax())].as_py()
+    if kinds & CODE or not (_kind_of_word(first) or _ISO_TIME.fullmatch(first) or _spellings_like(first)):
+        return Evidence(_TEXT)
+    if np.diff(bounds).max() > PROSE_BYTES:
+        return Evidence(_TEXT)
+    return numbers.join(_examine_words(cells.drop_null() if kinds == WORD else cells.filter(is_word)))
 
 
-def settle(schemas: Sequence[pa.Schema]) -> list[pa.Schema]:
-    found: dict[str, list[Evidence]] = {}
+def settle(schemas: Sequence[pa.Schema], options: ReadOptions) -> Settled:
+    found: dict[str, set[bytes]] = {}
     for field in (field for schema in schemas for field in schema if field.metadata):
-        evidence = Evidence(int(field.metadata[_KINDS]), field.metadata[_EXAMPLE].decode())
-        found.setdefault(field.name, []).append(evidence)
-    types = {name: _type_of(name, reduce(Evidence.join, evidence)) for name, evidence in found.items()}
-    return [pa.schema((name, types.get(name, pa.null())) for name in schema.names) for schema in schemas]
+        found.setdefault(field.name, set()).add(field.metadata[_EVIDENCE])
+    fields, time_formats = {}, []
+    for name, texts in found.items():
+        evidence = reduce(Evidence.join, (Evidence(*json.loads(text)) for text in sorted(texts)))
+        fields[name] = _field_of(name, evidence)
+        if evidence.kinds & _NOT_ISO and fields[name].type != pa.string():
+            time_formats.append((name, _spelling_of(name, evidence, options.time_format).patterns))
+    settled = [pa.schema(fields.get(name, pa.field(name, pa.null())) for name in schema.names) for schema in schemas]
+    return Settled(settled, Findings(time_formats=tuple(time_formats)))
 
 
-def _kind_of_words(cells: pa.StringArray, first: str) -> int:
-    """Return the one kind that all cells have, if any. A cast that fails is slow, so the first cell is tried alone."""
-    if first in _BOOLEANS:
-        return _BOOLEAN * (pc.sum(pc.is_in(cells, pa.array(_BOOLEANS))).as_py() + cells.null_count == len(cells))
-    if not (time := _ISO_TIME.fullmatch(first)):
-        return 0
-    kind, zone = (_INSTANT, "UTC") if time[1] else (_TIME, None)
-    types = {_DATE: pa.date32()} | {kind | fraction: pa.timestamp(unit, zone) for fraction, unit in _UNITS.items()}
-    for kinds, type in types.items():
-        with suppress(pa.ArrowInvalid):
-            pa.array([first]).cast(type)
-            cells.cast(type)
-            return kinds
-    return 0
+def _kind_of_word(word: str) -> int:
+    return next((kind for kind, pattern in _WORDS.items() if re.fullmatch(pattern, word)), 0)
 
 
-def _type_of(name: str, evidence: Evidence) -> pa.DataType:
+def _spellings_like(word: str) -> list[Spelling]:
+    return [spelling for spelling in SPELLINGS if re.match(spelling.shape, word)] if word[-1:].isalnum() else []
+
+
+def _examine_words(words: pa.StringArray) -> Evidence:
+    if times := _examine_times(words):
+        return times
+    evidence = Evidence()
+    for kind, pattern in _WORDS.items():
+        if (matches := pc.match_substring_regex(words, f"^(?:{pattern})$")).true_count:
+            example = words.filter(matches)[0].as_py()[:40] if kind in (_PLACEHOLDER, _FORMATTED) else ""
+            evidence, words = evidence.join(Evidence(kind, example=example)), words.filter(pc.invert(matches))
+        if not len(words):
+            return evidence
+    times = _examine_times(words) if evidence.kinds else None
+    return evidence.join(times) if times else Evidence(_TEXT)
+
+
+def _examine_times(words: pa.StringArray) -> Evidence | None:
+    """Return the evidence of words that are all times. A cast that fails is slow, so the first is tried alone."""
+    first = words[0].as_py()
+    if time := _ISO_TIME.fullmatch(first):
+        kind, zone = (_INSTANT, "UTC") if time[1] else (_TIME, None)
+        types = {_DATE: pa.date32()} | {kind | fraction: pa.timestamp(unit, zone) for fraction, unit in _UNITS.items()}
+        for kinds, type in types.items():
+            with suppress(pa.ArrowInvalid):
+                cast_values(words[:1], type)
+                cast_values(words, type)
+                return Evidence(kinds, spellings=_ISO_SPELLING)
+    if not (fitting := [spelling for spelling in _spellings_like(first) if spelling.fits(words)]):
+        return None
+    has_clock, has_fraction = (pc.match_substring_regex(words, mark).true_count > 0 for mark in (":", r":\d\d\."))
+    kinds = _NOT_ISO | (_TIME if has_clock else _DATE) | _MICROSECONDS * has_fraction
+    return Evidence(kinds, spellings=sum(1 << SPELLINGS.index(spelling) for spelling in fitting))
+
+
+def _field_of(name: str, evidence: Evidence) -> pa.Field:
     kinds = evidence.kinds
+    type = _type_of(kinds & ~(_MISSING | _PLACEHOLDER | _FORMATTED | _NOT_ISO))
+    if not evidence.spellings:
+        type = pa.string()
+    if kinds & _FORMATTED and not kinds & ~(_NUMBERS | _MISSING | _PLACEHOLDER | _FORMATTED):
+        raise TensorError(
+            f"Column {name!r} looks like numbers, but holds {evidence.example!r}. If a comma is the decimal mark, set "
+            "`decimal` in `csv`. Otherwise declare the column a string in `types`, and convert it with Compute."
+        )
+    if kinds & _FORMATTED or (kinds and type == pa.null()):
+        return pa.field(name, pa.string())
+    if kinds & _PLACEHOLDER and type != pa.string():
+        raise TensorError(
+            f"Column {name!r} holds {evidence.example!r} among values of type {type_name(type)}. If that stands for "
+            "null, add it to `null_values` in `csv`. If the column is text, declare it a string in `types`."
+        )
+    is_respelt = kinds & BARE_EXPONENT or (kinds & TRAILING_ZERO and evidence.fraction_width == MIXED_WIDTHS)
+    return pa.field(name, type, metadata={SEVERAL_SPELLINGS: "true"} if is_respelt and type == pa.float64() else None)
+
+
+def _type_of(kinds: int) -> pa.DataType:
     if not kinds & ~_NUMBERS:
         return _number_type(kinds)
     if kinds in (_BOOLEAN, _DATE):
         return pa.bool_() if kinds == _BOOLEAN else pa.date32()
     if not kinds & ~(_DATE | _TIME | _FRACTIONS) or not kinds & ~(_INSTANT | _FRACTIONS):
         return pa.timestamp(_UNITS.get(kinds & _FRACTIONS, "ns"), "UTC" if kinds & _INSTANT else None)
-    if kinds & (_DATE | _TIME | _INSTANT | _OTHER_TIME):
-        like = f" such as {evidence.example!r}" if kinds & _OTHER_TIME else ""
-        warn(
-            f"Column {name!r} is read as text, and sorts as text: it has times{like}, but not all are ISO 8601, with "
-            "or without a zone alike. Set `null_values` in `csv`, or convert it with `strptime` in Compute. "
-            "To keep it as text, declare it a string in `types`."
-        )
-    elif evidence.example and not kinds & (_PROSE | CODE):
-        warn(
-            f"Column {name!r} is read as text: it looks like numbers, but holds {evidence.example!r}. "
-            "Set `null_values` or `decimal` in `csv`, or declare it a string in `types`."
-        )
     return pa.string()
 
 
@@ -113,3 +194,15 @@ def _number_type(kinds: int) -> pa.DataType:
     if kinds & (FLOAT | NOT_FINITE):
         return pa.string() if kinds & ABOVE_DOUBLE or kinds == NOT_FINITE else pa.float64()
     return pa.int64() if not kinds & ABOVE_INT64 else pa.string() if kinds & NEGATIVE else pa.uint64()
+
+
+def _spelling_of(name: str, evidence: Evidence, given: str | None) -> Spelling:
+    fitting = [spelling for bit, spelling in enumerate(SPELLINGS) if evidence.spellings >> bit & 1]
+    first, *others = [spelling for spelling in fitting if (given or "").startswith(spelling.day)] or fitting
+    if others:
+        clock = " %H:%M" if evidence.kinds & _TIME else ""
+        raise TensorError(
+            f"Column {name!r} holds times whose day and month could be either way round. Set `time_format` to "
+            f"{first.day + clock!r} if the month comes first, or to {others[0].day + clock!r} if the day does."
+        )
+    return first

@@ -8,6 +8,7 @@ from collections.abc import Sequence, Set
 
 from beam_tensor.errors import TensorError
 from beam_tensor.storage.outputs.folders import TEMPORARY, check_root
+from beam_tensor.storage.outputs.formats import FORMATS
 from beam_tensor.storage.outputs.manifest import MANIFEST, SHARD_NAME, read_manifest
 from beam_tensor.storage.outputs.root_record import ROOT_RECORD
 from beam_tensor.storage.store import Entry, Store
@@ -50,10 +51,16 @@ def recorded_files(store: Store, entries: Sequence[Entry], complete: bool) -> li
     for folder, files in folders.items():
         if any(map(SHARD_NAME.match, files)):
             _check_output(store, folder, files, complete)
+            files = {name: file for name, file in files.items() if not _is_companion(name)}
         elif any(name.endswith(".arrow") for name in files) and store.file(f"{folder}/dataset_info.json"):
             files = _saved_dataset(store, folder, files, complete)
         kept += files.values()
     return kept
+
+
+def _is_companion(name: str) -> bool:
+    """Tell whether a file is read as part of another, as Megatron's index is."""
+    return bool(SHARD_NAME.match(name)) and not name.endswith(tuple(format.suffix for format in FORMATS.values()))
 
 
 def _check_output(store: Store, folder: str, files: dict[str, Entry], complete: bool) -> None:
@@ -61,7 +68,7 @@ def _check_output(store: Store, folder: str, files: dict[str, Entry], complete: 
         if complete or any(entry.path.startswith(f"{folder}/{TEMPORARY}") for entry in store.walk(folder)):
             raise _unfinished(folder)
         return
-    sizes = {shard.name: shard.bytes for shard in read_manifest(store, folder).shards}
+    sizes = {file.name: file.bytes for shard in read_manifest(store, folder).shards for file in shard.files}
     for name in sorted({*filter(SHARD_NAME.match, files), *(sizes if complete else ())}):
         if name not in files or files[name].size != sizes.get(name):
             fault = "is missing, though it is in" if name not in files else "does not match"

@@ -6,18 +6,21 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from beam_tensor.errors import TensorError
-from beam_tensor.storage.inputs import csv, ipc, ipc_metadata, jsonl, parquet
+from beam_tensor.storage.inputs import csv, ipc, ipc_metadata, jsonl, parquet, shards
 from beam_tensor.storage.inputs.compression import suffix_of
 from beam_tensor.storage.inputs.fragments import FileSource, InputFormat, TextFormat
 from beam_tensor.storage.inputs.listing import printable
 
 TEXT_FORMATS: dict[str, TextFormat] = {"jsonl": jsonl, "csv": csv}
-FORMATS: dict[str, InputFormat] = {"parquet": parquet, "arrow": ipc, **TEXT_FORMATS}
+TEXT_SUFFIXES = (*jsonl.SUFFIXES, *csv.SUFFIXES)
+FORMATS: dict[str, InputFormat] = {"parquet": parquet, "arrow": ipc, "shard": shards, **TEXT_FORMATS}
 
 
 def format_of(file: FileSource) -> str:
     if file.options.format:
         return "csv" if file.options.format == "tsv" else file.options.format
+    if shards.is_shard(file.path):
+        return "shard"
     with file.open() as source:
         head = source.read(8)
     suffix = suffix_of(file.path)

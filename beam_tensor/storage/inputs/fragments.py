@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Protocol
 import pyarrow as pa
 
 from beam_tensor.chunks.cutting import ROW_OVERHEAD
-from beam_tensor.storage.inputs.options import ReadOptions
+from beam_tensor.storage.inputs.options import Findings, ReadOptions
+from beam_tensor.storage.store import Store
 
 # Like `map`, but on several threads, and only a few items ahead.
 ParallelMap = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
@@ -16,10 +17,15 @@ ParallelMap = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 class FileSource(NamedTuple):
     """A file, and how to read it."""
 
+    store: Store
     path: str
-    open: Callable[[], pa.NativeFile]
     options: ReadOptions
     partition_keys: tuple[str, ...] = ()
+    layout: Any = None  # what `describe` found out about how the file is written
+    content: bytes | None = None  # of a small file that is read several times over
+
+    def open(self) -> pa.NativeFile:
+        return self.store.open(self.path) if self.content is None else pa.BufferReader(self.content)
 
 
 class Fragment(NamedTuple):
@@ -38,13 +44,19 @@ class Fragment(NamedTuple):
 class FileMetadata(NamedTuple):
     schema: pa.Schema  # columns that are not wanted may be of the null type
     fragments: list[Fragment] | None  # None leaves the rows of a text file to be counted by workers
+    layout: Any = None  # such as a CSV dialect, which `count` and `read` get back
+
+
+class Settled(NamedTuple):
+    schemas: list[pa.Schema]
+    findings: Findings
 
 
 class Count(NamedTuple):
     """The rows that start in a range of a text file's bytes."""
 
     fragments: list[Fragment]
-    keys: frozenset[str] | None = None  # the wanted columns that occur, in a format without a header
+    keys: frozenset[str] | None = None  # the columns that occur, in a format without a header
     ends_quoted: bool = False
 
 
@@ -66,7 +78,7 @@ class InputFormat(Protocol):
 class TextFormat(InputFormat, Protocol):
     """A format that stores neither types nor a count of rows."""
 
-    def settle(self, schemas: Sequence[pa.Schema]) -> list[pa.Schema]:
+    def settle(self, schemas: Sequence[pa.Schema], options: ReadOptions) -> Settled:
         """Turn the schemas that `describe` gave for several files into the types that they would have in one."""
 
     def is_splittable(self, file: FileSource) -> bool: ...

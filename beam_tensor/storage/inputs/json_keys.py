@@ -1,4 +1,9 @@
-"""Choosing among the keys of JSON Lines before Arrow, which builds a column for every key, sees them."""
+"""Choosing among the keys of JSON Lines before Arrow, which builds a column for every key, sees them.
+
+Neither library's reader can be left to itself. Arrow's crashes on a line that is `null` and on deep nesting, cannot
+keep a value as text, and takes 200 MB for 5,000 lines that each have a key of their own. DuckDB's respells the JSON
+that it keeps as text, so that 1e3 becomes 1000.0.
+"""
 
 import json
 from collections import Counter
@@ -25,6 +30,22 @@ _FAULTS = {
 _PLAUSIBLE_KEYS = 2048
 _FAIR_SHARE = 16
 _MAX_KEYS = 1 << 17
+
+
+class NoOneType(Exception):
+    """The values of a column fit no struct or list, and can only be kept as text."""
+
+    def __init__(self, message: str, column: str) -> None:
+        super().__init__(message)
+        self.column = column
+
+
+class KindsClash(NoOneType, BadLine):
+    pass
+
+
+class TooManyKeys(NoOneType, TensorError):
+    pass
 
 
 def check_outline(text: bytes) -> None:
@@ -83,9 +104,10 @@ def check_key_count(by_column: Counter[str], usual: int) -> None:
         ((name, keys),) = by_column.most_common(1)
         if keys < total / _FAIR_SHARE:
             raise TensorError(f"The lines have {total:,} different keys or more. Name the wanted ones in `columns`.")
-        raise TensorError(
+        raise TooManyKeys(
             f"The objects under {name!r} have {keys - 1:,} different keys or more, and each would take room in every "
-            "row. Leave it out of `columns`, or keep it as text with `json_columns`."
+            "row. Leave it out of `columns`, or keep it as text with `json_columns`.",
+            name,
         )
 
 

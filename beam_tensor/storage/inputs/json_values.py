@@ -1,4 +1,8 @@
-"""Turning lines of JSON into Arrow with pyarrow's reader, without the values that it would change on the way."""
+"""Turning lines of JSON into Arrow with pyarrow's reader, without the values that it would change on the way.
+
+Its own types turn hashes from 2^63 into floats, and drop the zone of a time. Both it and DuckDB's reader round
+9007199254740993 beside a fraction, and DuckDB's makes JSON text of a column whose kind changes, all without a word.
+"""
 
 import json
 import re
@@ -12,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from beam_tensor.arrow.schemas import is_sequence
-from beam_tensor.storage.inputs.json_keys import check_key_count
+from beam_tensor.storage.inputs.json_keys import KindsClash, check_key_count
 from beam_tensor.storage.inputs.text import BadLine
 
 _CLASH = re.compile(r"Column\(/(.*)\) changed from (\w+) to (\w+)")
@@ -106,9 +110,10 @@ def _read(text: bytes, schema: pa.Schema | None) -> pa.Table:
 
 
 def _clash(key: str, before: str, now: str) -> BadLine:
-    return BadLine(
+    return KindsClash(
         f"{key!r} changes from {before} to {now}. "
-        "Give it one type, leave it out of `columns`, or add it to `json_columns`."
+        "Give it one type, leave it out of `columns`, or add it to `json_columns`.",
+        key.partition("/")[0],
     )
 
 

@@ -1,24 +1,33 @@
 """Reading JSON Lines. It has no footer, so its lines are parsed to find the types that were not declared."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from beam_tensor.arrow.sizes import fixed_bytes
+from beam_tensor.errors import TensorError
 from beam_tensor.kernels.json_lines import DROP, KEEP, QUOTE_ANY, QUOTE_SCALAR
-from beam_tensor.storage.inputs import json_values
-from beam_tensor.storage.inputs.fragments import Count, FileMetadata, FileSource, Fragment, ParallelMap, only_rows
-from beam_tensor.storage.inputs.json_keys import KeyCounter, Members, check_outline
-from beam_tensor.storage.inputs.options import SOURCE_FILE, SOURCE_ROW, ReadOptions
+from beam_tensor.storage.inputs import json_chats, json_values
+from beam_tensor.storage.inputs.fragments import (
+    Count,
+    FileMetadata,
+    FileSource,
+    Fragment,
+    ParallelMap,
+    Settled,
+    only_rows,
+)
+from beam_tensor.storage.inputs.json_keys import KeyCounter, KindsClash, Members, NoOneType, check_outline
+from beam_tensor.storage.inputs.options import SOURCE_FILE, SOURCE_ROW, Findings, ReadOptions
 from beam_tensor.storage.inputs.text import BadLine, Run, TextFile, cast_cells
 
 SUFFIXES = (".jsonl", ".ndjson", ".json")
-# Keys that are left out are remembered only to mend a misspelt name.
+# Keys that are left out are remembered only to mend a misspelt name, and to tell one table from another.
 _REMEMBERED_KEYS = 256
-
-settle = json_values.settle
+# On a column of chats or tools that is kept as JSON text.
+_AS_TEXT = b"as_text"
 
 
 class _Lines(NamedTuple):
@@ -34,6 +43,33 @@ def is_splittable(file: FileSource) -> bool:
 
 
 def describe(file: FileSource, fragment_bytes: int, map: ParallelMap) -> FileMetadata:
+    try:
+        return _describe(file, fragment_bytes, map)
+    except (NoOneType, TensorError) as error:
+        cause = error if isinstance(error, NoOneType) else error.__cause__
+        runs = TextFile(file).runs(0, fragment_bytes // 4)
+        if not isinstance(cause, NoOneType) or not any(json_chats.has_chats(run.text, cause.column) for run in runs):
+            raise
+        name = cause.column
+    options = file.options.with_findings(Findings(json_columns=(name,)))
+    found = describe(file._replace(options=options), fragment_bytes, map)
+    fields = (field.with_metadata({_AS_TEXT: ""}) if field.name == name else field for field in found.schema)
+    return found._replace(schema=pa.schema(fields))
+
+
+def settle(schemas: Sequence[pa.Schema], options: ReadOptions) -> Settled:
+    fields = [field for schema in schemas for field in schema]
+    as_text = {field.name for field in fields if field.metadata}
+    for name in {field.name for field in fields if json_chats.is_chat_type(field.type)} - as_text:
+        try:
+            reduce(json_values.widen, (pa.schema([field]) for field in fields if field.name == name))
+        except KindsClash:
+            as_text.add(name)
+    texts = [pa.schema((f.name, pa.string() if f.name in as_text else f.type) for f in schema) for schema in schemas]
+    return Settled(json_values.settle(texts), Findings(json_columns=tuple(sorted(as_text))))
+
+
+def _describe(file: FileSource, fragment_bytes: int, map: ParallelMap) -> FileMetadata:
     options, text = file.options, TextFile(file)
     added = (*file.partition_keys, *((SOURCE_FILE, SOURCE_ROW) if options.source_columns else ()))
     if options.columns is not None and options.declared_names.issuperset(set(options.columns) - set(added)):
@@ -67,6 +103,8 @@ def describe(file: FileSource, fragment_bytes: int, map: ParallelMap) -> FileMet
         except BadLine:
             text.apply(partial(widened, schema), run)  # fails again, and names the line
             raise
+        if name := next((field.name for field in found if json_chats.has_free_form(field.type)), None):
+            raise NoOneType(f"{name!r} holds tool calls or tools.", name)
         fragments.append(Fragment(run.offset, 0, rows, size + lines.declared_bytes))
     return FileMetadata(schema, text.fragments(fragments, fragment_bytes))
 
@@ -75,7 +113,8 @@ def count(file: FileSource, begin: int, end: int | None, fragment_bytes: int) ->
     text, fragments, keys = TextFile(file), [], set[str]()
     for run in text.runs(text.line_start(begin), fragment_bytes // 4, None if end is None else text.line_start(end)):
         members = text.apply(Members, run)
-        keys.update(filter(file.options.wants, members.names))
+        others = members.names[: max(0, _REMEMBERED_KEYS - len(keys))]
+        keys.update(others, filter(file.options.wants, members.names))
         fragments.append(Fragment(run.offset, 0, members.rows, _declared_bytes(file.options, members)))
     return [Count(text.fragments(fragments, fragment_bytes), frozenset(keys))]
 

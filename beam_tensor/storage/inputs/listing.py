@@ -10,14 +10,15 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from beam_tensor.errors import TensorError, warn
+from beam_tensor.errors import TensorError
 from beam_tensor.storage.inputs.folders import check_plain_folder, recorded_files
 from beam_tensor.storage.inputs.table_logs import logged_files
-from beam_tensor.storage.store import Store, explained, is_hidden, is_url
+from beam_tensor.storage.store import Entry, Store, explained, is_hidden, is_url
 
 _SIDE_FILES = (".json", ".md", ".txt", ".crc", "_$folder$")
 _WILDCARD = re.compile(r"[*?\[]")
-_SPLIT = re.compile(r"(?:^|[-_./])(train|test|validation|valid|val|dev|eval)(?=[-_./])")
+# Beam's own writers keep unfinished files in such folders, and leave them there when their job dies.
+_BEAM_TEMPORARY = re.compile(r"(?:^|/)beam-temp-[^/]*/")
 
 
 class Listed(NamedTuple):
@@ -26,21 +27,33 @@ class Listed(NamedTuple):
     relative: str  # the part below the folder that was given, or below a glob's root
 
 
+class Listing(NamedTuple):
+    files: list[Listed]
+    by_path: dict[str, list[Listed]]  # what each of the given paths names
+    skipped_json: list[Entry]
+
+
 def list_files(store: Store, paths: Sequence[str], format: str | None) -> list[Listed]:
     """Return the files that the given files, folders and globs name, each once, sorted by path."""
-    found: dict[str, Listed] = {}
+    return list_input(store, paths, format).files
+
+
+def list_input(store: Store, paths: Sequence[str], format: str | None) -> Listing:
+    found, by_path, skipped = dict[str, Listed](), {}, set[Entry]()
     for path in paths:
         with explained(f"list {printable(path)}", "Check the path and its permissions."):
-            files = _list(store, path, format)
+            files, json_files = _list(store, path, format)
         if not files:
             raise TensorError(
                 f"No data file matches {printable(path)}. Give a Parquet, Arrow, JSON Lines or CSV file, a folder of "
                 "them, or a glob. To read the .json files in a folder, set `format` to jsonl."
             )
-        _warn_of_splits(path, files)
+        by_path[path] = files
+        skipped.update(json_files)
         found.update((file.path, file) for file in files)
     files = sorted(found.values())
-    return files if is_url(paths[0]) else _without_aliases(files)
+    files = files if is_url(paths[0]) else _without_aliases(files)
+    return Listing(files, by_path, [entry for entry in skipped if entry.path not in found])
 
 
 def root_of(path: str) -> str:
@@ -64,10 +77,11 @@ def printable(path: str) -> str:
     return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def _list(store: Store, path: str, format: str | None) -> list[Listed]:
+def _list(store: Store, path: str, format: str | None) -> tuple[list[Listed], list[Entry]]:
+    """Return the data files, and the .json files that were left out."""
     # A name like x[1].parquet is a file or folder first, and a glob only if there is none.
     if file := store.file(path):
-        return [Listed(file.path, file.size, "")]
+        return [Listed(file.path, file.size, "")], []
     root, entries = path, store.walk(path)
     if is_glob := not entries and root_of(path) != path:
         root = root_of(path)
@@ -76,20 +90,14 @@ def _list(store: Store, path: str, format: str | None) -> list[Listed]:
     names = None if is_glob else set(relative.values())
     asked_for = (path.lower()[path.rfind(".") :] if is_glob else "", ".json" if format == "jsonl" else "")
     side_files = tuple(suffix for suffix in _SIDE_FILES if suffix not in asked_for)
-    data = [entry for entry, name in relative.items() if not is_hidden(name) and not name.lower().endswith(side_files)]
+    visible = {entry: name.lower() for entry, name in relative.items() if not is_hidden(name)}
+    visible = {entry: name for entry, name in visible.items() if not _BEAM_TEMPORARY.search(name)}
+    data = [entry for entry, name in visible.items() if not name.endswith(side_files)]
+    skipped = [entry for entry, name in visible.items() if name.endswith(".json") and ".json" in side_files]
     data = logged_files(store, root, names, data)
     if names is not None:
         check_plain_folder(store, root, names)
-    return [Listed(*entry, relative[entry]) for entry in recorded_files(store, data, not is_glob)]
-
-
-def _warn_of_splits(path: str, files: Sequence[Listed]) -> None:
-    by_split = {split: file.relative for file in sorted(files)[::-1] for split in _SPLIT.findall(file.relative)[-1:]}
-    if (train := by_split.pop("train", None)) and by_split:
-        warn(
-            printable(f"{path} takes in both {train} and {min(by_split.values())}, so their rows are mixed. ")
-            + "Narrow it to one split, or give a list of paths if that is meant."
-        )
+    return [Listed(*entry, relative[entry]) for entry in recorded_files(store, data, not is_glob)], skipped
 
 
 def _without_aliases(files: list[Listed]) -> list[Listed]:

@@ -6,15 +6,15 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from beam_tensor.arrow.casts import cast_column
-from beam_tensor.errors import RowError, TensorError, warn
+from beam_tensor.errors import RowError, TensorError
 from beam_tensor.storage.inputs.listing import Listed, printable
 from beam_tensor.storage.inputs.options import ReadOptions
+from beam_tensor.storage.inputs.times import TEXTS, cast_times
 
 Partition = tuple[tuple[str, str | None], ...]
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
-# What other writers put for null, and what may as well be text.
+# What other writers put for null. Among texts only the first is null, which is what DuckDB 1 and databases write.
 _MAYBE_NULL = ("NULL", "null", "None", "nan", "NaN", "<NA>", "")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
@@ -37,27 +37,21 @@ def partition_types(files: Iterable[tuple[str, Partition]], options: ReadOptions
             found.setdefault(key, {}).update({} if value is None else {value: path})
     types = {}
     for key, paths in found.items():
-        texts = [value for value in paths if not _INTEGER.fullmatch(value)]
-        types[key] = pa.string() if texts else pa.int64()
+        values = [value for value in paths if value not in _MAYBE_NULL]
+        types[key] = pa.int64() if (values or not paths) and all(map(_INTEGER.fullmatch, values)) else pa.string()
         if (declared := options.declared_type(key)) is not None:
             types[key] = declared
-            _check_values(key, paths, declared)
-        elif "NULL" in texts or (texts and len(texts) < len(paths) and all(text in _MAYBE_NULL for text in texts)):
-            value = "NULL" if "NULL" in texts else texts[0]
-            warn(
-                f"The folder {key}={value} of {printable(paths[value])} is read as text, not as null. "
-                f"For null, rename it to {key}={_NULL}, or declare a type other than string in `types`."
-            )
+            try:
+                partition_column(key, list(paths), declared, options)
+            except RowError as error:
+                raise TensorError(error.at(f"a folder of {printable(list(paths.values())[error.row])}")) from None
     return types
 
 
+def partition_column(key: str, values: list[str | None], type: pa.DataType, options: ReadOptions) -> pa.ChunkedArray:
+    values = [None if value in _MAYBE_NULL and type not in TEXTS else value for value in values]
+    return cast_times(key, pa.array(values, pa.string()), type, options.time_patterns(key))
+
+
 def _is_null(key: str, value: str, options: ReadOptions) -> bool:
-    is_text = options.declared_type(key) in (None, pa.string(), pa.large_string())
-    return value == _NULL or (value in _MAYBE_NULL and not is_text)
-
-
-def _check_values(key: str, paths: dict[str, str], type: pa.DataType) -> None:
-    try:
-        cast_column(key, pa.array(list(paths), pa.string()), type)
-    except RowError as error:
-        raise TensorError(error.at(f"a folder of {printable(list(paths.values())[error.row])}")) from None
+    return value == _NULL or (value == _MAYBE_NULL[0] and options.declared_type(key) not in TEXTS)

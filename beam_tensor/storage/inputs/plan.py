@@ -1,28 +1,33 @@
 """Planning a read from footers: the schema, and how each file's rows may be shared among workers."""
 
 import json
+import posixpath
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from beam_tensor.arrow.schemas import identity
 from beam_tensor.arrow.type_names import type_name
 from beam_tensor.errors import warn
 from beam_tensor.machine import cores
-from beam_tensor.storage.inputs.compression import codec_of
-from beam_tensor.storage.inputs.formats import FORMATS, TEXT_FORMATS, format_of, reading
+from beam_tensor.storage.inputs.compression import codec_of, suffix_of
+from beam_tensor.storage.inputs.formats import FORMATS, TEXT_FORMATS, TEXT_SUFFIXES, format_of, reading
 from beam_tensor.storage.inputs.fragments import FileSource, Fragment, ParallelMap, merge_fragments
-from beam_tensor.storage.inputs.listing import Listed, list_files, printable
-from beam_tensor.storage.inputs.options import SOURCE_FILE, SOURCE_ROW, ReadOptions
+from beam_tensor.storage.inputs.listing import Listed, list_input, printable
+from beam_tensor.storage.inputs.options import SOURCE_FILE, SOURCE_ROW, Findings, ReadOptions
 from beam_tensor.storage.inputs.partitions import Partition, partition_of, partition_types
-from beam_tensor.storage.inputs.schema import FileSchema, input_schema
-from beam_tensor.storage.store import Store, is_url
+from beam_tensor.storage.inputs.schema import FileSchema, input_schema, settle_text
+from beam_tensor.storage.inputs.side_files import check_side_files
+from beam_tensor.storage.inputs.splits import check_one_split
+from beam_tensor.storage.inputs.time_columns import columns_spelt_as
+from beam_tensor.storage.inputs.times import type_of
+from beam_tensor.storage.inputs.vocabularies import has_vocabulary, with_vocabulary_digests
+from beam_tensor.storage.store import Entry, Store, is_url
 
 # A footer in an object store costs round trips. A local one costs the GIL, so threads would only hinder.
 _REMOTE_THREADS = 32
@@ -40,9 +45,11 @@ class InputFile(NamedTuple):
     format: str
     partition: Partition
     fragments: list[Fragment] | None  # None until workers have counted a text file
+    layout: Any = None
+    findings: Findings = Findings()
 
     def source(self, store: Store, options: ReadOptions) -> FileSource:
-        return FileSource(self.path, partial(store.open, self.path), options)
+        return FileSource(store, self.path, options.with_findings(self.findings), layout=self.layout)
 
     @property
     def text_bytes(self) -> int:
@@ -75,10 +82,36 @@ def decoded_size(files: Iterable[InputFile]) -> int:
 
 def plan_read(store: Store, paths: Sequence[str], options: ReadOptions, chunk_bytes: int) -> ReadPlan:
     """List the files, and read their footers or, for text of undeclared types, their rows."""
-    return plan_files(store, list_files(store, paths, options.format), options, chunk_bytes)
+    listing = list_input(store, paths, options.format)
+    for path, files in listing.by_path.items():
+        check_one_split(printable(path), [printable(file.relative) for file in files], options.wants)
+    return plan_files(store, listing.files, options, chunk_bytes, listing.skipped_json)
 
 
-def plan_files(store: Store, listed: Sequence[Listed], options: ReadOptions, chunk_bytes: int) -> ReadPlan:
+def plan_files(
+    store: Store, listed: Sequence[Listed], options: ReadOptions, chunk_bytes: int, skipped_json: Sequence[Entry] = ()
+) -> ReadPlan:
+    files, schemas = _describe_all(store, listed, options, chunk_bytes)
+    schemas, findings = settle_text(schemas, options)
+    columns = {name for file in schemas for name in file.schema.names}
+    check_side_files(store, skipped_json, columns, not all(file.has_all_names for file in schemas))
+    filled = [file for file in files if file.fragments != []]
+    key_types = partition_types(((file.path, file.partition) for file in files), options) if not filled else {}
+    key_types |= partition_types(((file.path, file.partition) for file in filled), options)
+    plan = _with_findings(ReadPlan(input_schema(schemas, key_types, options), files, options), findings)
+    if options.time_format:
+        names, pattern = columns_spelt_as(options.time_format, store, plan), options.time_format
+        schema = pa.schema(field.with_type(type_of(pattern)) if field.name in names else field for field in plan.schema)
+        plan = _with_findings(replace(plan, schema=schema), Findings(tuple((name, (pattern,)) for name in names)))
+    if sum(file.text_bytes for file in files if file.format in TEXT_FORMATS and file.fragments) > _LARGE_TEXT_BYTES:
+        _suggest_types(plan)
+    return plan
+
+
+def _describe_all(
+    store: Store, listed: Sequence[Listed], options: ReadOptions, chunk_bytes: int
+) -> tuple[list[InputFile], list[FileSchema]]:
+    """Return the files, and one schema for each kind of file."""
     is_remote = is_url(listed[0].path)
     files, schemas = [], dict[Any, FileSchema]()
     threads = min(cores(), _MAX_PARSING_THREADS)
@@ -91,25 +124,37 @@ def plan_files(store: Store, listed: Sequence[Listed], options: ReadOptions, chu
         for file, schema in (each_file if is_slow else map)(describe, listed):
             files.append(file)
             keys, has_rows = tuple(key for key, _ in file.partition), file.fragments != []
-            like = (file.format, identity(schema), keys, has_rows)
-            schemas.setdefault(like, FileSchema(printable(file.path), file.format, schema, keys, has_rows))
-    filled = [file for file in files if file.fragments != []]
-    key_types = partition_types(((file.path, file.partition) for file in files), options) if not filled else {}
-    key_types |= partition_types(((file.path, file.partition) for file in filled), options)
-    plan = ReadPlan(input_schema(list(schemas.values()), key_types, options), files, options)
-    if sum(file.text_bytes for file in files if file.format in TEXT_FORMATS and file.fragments) > _LARGE_TEXT_BYTES:
-        _suggest_types(plan)
-    return plan
+            has_all_names = file.fragments is not None or file.format != "jsonl"
+            found = FileSchema(file.path, file.format, schema, keys, has_rows, has_all_names)
+            # Outputs with equal schemas may still have different vocabularies.
+            schemas.setdefault(
+                (found.kind, has_rows and has_vocabulary(schema) and posixpath.dirname(file.path)), found
+            )
+    kinds = {key: file for key, file in schemas.items() if key[1]}
+    marked = with_vocabulary_digests(store, [(file.path, file.schema) for file in kinds.values()], options.wants)
+    schemas |= {key: file._replace(schema=schema) for (key, file), schema in zip(kinds.items(), marked, strict=True)}
+    return files, [file._replace(path=printable(file.path)) for file in schemas.values()]
+
+
+def _with_findings(plan: ReadPlan, findings: Findings) -> ReadPlan:
+    if not any(findings):
+        return plan
+    findings = plan.files[0].findings.join(findings)
+    return replace(plan, files=[file._replace(findings=findings) for file in plan.files])
 
 
 def _describe(
     store: Store, options: ReadOptions, chunk_bytes: int, each_run: ParallelMap, listed: Listed
 ) -> tuple[InputFile, pa.Schema]:
     path, partition = listed.path, partition_of(listed, options)
-    source = FileSource(path, partial(store.open, path), options, tuple(key for key, _ in partition))
+    source = FileSource(store, path, options, tuple(key for key, _ in partition))
     with reading(path):
-        stamp, format = store.stamp(path), format_of(source)
-        schema, fragments = FORMATS[format].describe(
+        stamp = store.stamp(path)
+        if listed.size <= _SMALL_FILE_BYTES and suffix_of(path) in TEXT_SUFFIXES:
+            with source.open() as file:
+                source = source._replace(content=file.read())
+        format = format_of(source)
+        schema, fragments, layout = FORMATS[format].describe(
             source, chunk_bytes, each_run if listed.size > _SMALL_FILE_BYTES else map
         )
         # Some writers keep the partition's column in the file as well, with its real type.
@@ -117,7 +162,7 @@ def _describe(
     if fragments is not None:
         added = sum(len(value or "") + 8 for _, value in partition) + options.source_columns * (len(path) + 12)
         fragments = merge_fragments((f._replace(size=f.size + f.rows * added) for f in fragments), chunk_bytes)
-    return InputFile(path, listed.size, stamp, format, partition, fragments), schema
+    return InputFile(path, listed.size, stamp, format, partition, fragments, layout), schema
 
 
 @contextmanager
@@ -143,7 +188,10 @@ def _parallel_map(threads: int) -> Iterator[ParallelMap]:
 def _suggest_types(plan: ReadPlan) -> None:
     added = (SOURCE_FILE, SOURCE_ROW) if plan.options.source_columns else ()
     types = {field.name: type_name(field.type) for field in plan.schema if field.name not in added}
+    settings = {"columns": list(types), "types": types}
+    if json_columns := plan.files[0].findings.json_columns:
+        settings["json_columns"] = [*plan.options.json_columns, *json_columns]
     warn(
         "This input was parsed once just to find its types. To spare that, give "
-        f"columns: {json.dumps(list(types))}, types: {json.dumps(types)}"
+        + ", ".join(f"{key}: {json.dumps(value)}" for key, value in settings.items())
     )

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_tensor.arrow.casts import cast_column
 from beam_tensor.arrow.conform import conform
 from beam_tensor.arrow.ragged import Indices
 from beam_tensor.arrow.sizes import check_row_bytes, row_bytes
@@ -20,7 +19,9 @@ from beam_tensor.storage.inputs.foreign_types import with_frames
 from beam_tensor.storage.inputs.formats import FORMATS, reading
 from beam_tensor.storage.inputs.listing import list_files, printable
 from beam_tensor.storage.inputs.options import SOURCE_FILE, SOURCE_ROW, ReadOptions
+from beam_tensor.storage.inputs.partitions import partition_column
 from beam_tensor.storage.inputs.tasks import FileRows, ReadTask
+from beam_tensor.storage.inputs.times import cast_times, with_text_for_times
 from beam_tensor.storage.store import Store, without_credentials
 
 # Decoding in pieces smaller than a chunk keeps a run of unusually long rows from making one huge piece.
@@ -93,12 +94,18 @@ def _read_part(
 ) -> Iterator[Piece]:
     file, done = part.file, 0
     added = [*dict(file.partition), *((SOURCE_FILE, SOURCE_ROW) if options.source_columns else ())]
-    stored = pa.schema(field for field in schema if field.name not in added)
+    source = file.source(store, options)
+    options = source.options
+    stored = pa.schema(
+        field.with_type(with_text_for_times(field.type)) if options.time_patterns(field.name) else field
+        for field in schema
+        if field.name not in added
+    )
     with reading(file.path):
         _check_unchanged(store, part)
         read = FORMATS[file.format].read
         try:
-            for table in read(file.source(store, options), stored, part.locator, part.skip, part.rows, piece_bytes):
+            for table in read(source, stored, part.locator, part.skip, part.rows, piece_bytes):
                 yield _finish(with_frames(table), part, schema, options, part.first_row + done)
                 done += table.num_rows
         except RowError as error:
@@ -116,10 +123,11 @@ def _finish(
 ) -> Piece:
     rows, numbers = table.num_rows, np.arange(first_row, first_row + table.num_rows)
     columns = dict(zip(table.schema.names, table.columns, strict=True))
-    for name in options.declared_names.intersection(columns, schema.names):
-        columns[name] = cast_column(name, columns[name], options.declared_type(name))
+    for name in filter(columns.__contains__, schema.names):
+        if (patterns := options.time_patterns(name)) or name in options.declared_names:
+            columns[name] = cast_times(name, columns[name], schema.field(name).type, patterns)
     for key, value in part.file.partition:
-        columns[key] = pa.repeat(cast_column(key, pa.array([value], pa.string()), schema.field(key).type)[0], rows)
+        columns[key] = pa.repeat(partition_column(key, [value], schema.field(key).type, options)[0], rows)
     if options.source_columns:
         path = without_credentials(printable(part.file.path))
         columns |= {SOURCE_FILE: pa.repeat(path, rows), SOURCE_ROW: pa.array(numbers)}

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from beam_tensor.errors import TensorError
 from beam_tensor.steps.step import Step
@@ -25,10 +25,22 @@ class ReadStep(Step):
         json_columns: str | Sequence[str] | None = None,
         csv: Mapping[str, Any] | None = None,
         source_columns: bool = False,
+        *,
+        time_format: str | Mapping[str, str] | None = None,
+        missing_columns: Literal["auto", "null", "error"] = "auto",
     ) -> None:
         paths: Sequence[Any] = path if isinstance(path, list | tuple) else [path]
         if not paths or not all(isinstance(entry, str | os.PathLike) and entry != "" for entry in paths):
             raise TensorError(f"ReadSequences: path must be a file, a folder, a glob or a list of them, not {path!r}.")
         self.paths = tuple(map(absolute, paths))
-        self.options = read_options(columns, format, types, json_columns, csv, source_columns)
+        self.options = read_options(
+            columns,
+            format,
+            types,
+            json_columns,
+            csv,
+            source_columns,
+            time_format=time_format,
+            missing_columns=missing_columns,
+        )
         self.label = ", ".join([short_name(*self.paths), *(self.options.columns or ())])

@@ -4,7 +4,7 @@ import codecs
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -54,7 +54,7 @@ class TextFile:
     def record_starts(self, text: bytes) -> Sequence[int]:
         return [0, *(found.end() for found in self.line_end.finditer(text, 0, len(text) - 1))]
 
-    def runs(self, begin: int, size: int, end: int | None = None) -> Iterator[Run]:
+    def runs(self, begin: int, size: int, end: int | None = None) -> Generator[Run, None, None]:
         """Yield runs of about `size` bytes, or of one longer record."""
         size, offset, held = min(max(1, size), _MAX_RUN_BYTES), begin, b""
         with self._opened_at(begin) as stream:

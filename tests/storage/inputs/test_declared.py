@@ -1,9 +1,9 @@
-"""`types` and `source_columns`, in every format."""
+"""`types`, `time_format`, `missing_columns` and `source_columns`, in every format."""
 
 import csv
 import json
 import re
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
@@ -57,6 +57,12 @@ def save(request, tmp_path):
             "timestamp[ms]",
             [datetime(2024, 6, 1, 12), datetime(1970, 1, 1, 0, 0, 1), None],
         ),
+        (["9", "10"], "int64", [9, 10]),
+        (
+            ["2024-06-01T12:00:00+02:00", "2024-06-01T11:00:00Z"],
+            "timestamp[s, UTC]",
+            [datetime(2024, 6, 1, hour, tzinfo=UTC) for hour in (10, 11)],
+        ),
         (["2024-06-01"], "date32", [date(2024, 6, 1)]),
         ([[1, None], [], None], "list<int32>", [[1, None], [], None]),
         ([[[1, 2]]], "list<fixed_size_list<float32, 2>>", [[[1, 2]]]),
@@ -77,6 +83,9 @@ def test_values_are_cast(save, values, type, expected, columns):
         (1.0, 1.5, "int64"),
         ("1", "NA", "float64"),
         (1.0, 1e300, "float32"),
+        ("1", "12e345", "float64"),
+        (1, 20240101, "timestamp[s]"),
+        ("1", "20240101120000", "timestamp[ms]"),
         (1, 2, "bool"),
         (1.25, 1.255, "decimal(5, 2)"),
         ("2024-06-01 12:00:00", "2024-06-01 12:00:00.5", "timestamp[s]"),
@@ -90,6 +99,75 @@ def test_a_value_that_would_change_is_named(save, good, bad, type):
     place = {".jsonl": "line 6", ".csv": "line 7"}.get(path.suffix, "row 5")
     with pytest.raises(TensorError, match=rf"{path.name}(?=.*{place})(?=.*'x' holds .*which is not)"):
         read(path, types={"x": type}, chunk_bytes=400)
+
+
+@pytest.mark.parametrize("form", ["for all", "by column", "declared"])
+@pytest.mark.parametrize(
+    ("values", "pattern", "type", "expected"),
+    [
+        ([None, "1/2/2024 8:00"], "%m/%d/%Y %H:%M", "timestamp[s]", [None, datetime(2024, 1, 2, 8)]),
+        (["1/2/2024", "2024-03-04"], "%d/%m/%Y", "date32", [date(2024, 2, 1), date(2024, 3, 4)]),
+        (
+            ["9/30/24 8:00:01.5 PM"],
+            "%m/%d/%y %I:%M:%S.%f %p",
+            "timestamp[us]",
+            [datetime(2024, 9, 30, 20, 0, 1, 500000)],
+        ),
+        (["1/Jun/2024:12 +0200"], "%d/%b/%Y:%H %z", "timestamp[s, UTC]", [datetime(2024, 6, 1, 10, tzinfo=UTC)]),
+    ],
+)
+def test_times_are_read_by_their_pattern(save, values, pattern, type, expected, form):
+    options = {"time_format": {"x": pattern} if form == "by column" else pattern}
+    options |= {"columns": "x", "types": {"x": type}} if form == "declared" else {}
+    column = read(save(values), **options)["x"]
+    assert (column.type, column.to_pylist()) == (parse_type(type, "x"), expected)
+
+
+@pytest.mark.parametrize(
+    ("value", "pattern", "type", "expected"),
+    [
+        (20240101, "%Y%m%d", "timestamp[s]", datetime(2024, 1, 1)),
+        (20240101, "%s", "timestamp[s]", datetime(1970, 8, 23, 6, 15, 1)),
+        (["1.2.2024"], "%d.%m.%Y", "list<date32>", [date(2024, 2, 1)]),
+        ("1.6.2024 12", "%d.%m.%Y %H", "timestamp[s, Europe/Paris]", datetime(2024, 6, 1, 10, tzinfo=UTC)),
+    ],
+)
+def test_a_pattern_fills_the_declared_type(save, value, pattern, type, expected):
+    assert read(save([value]), types={"x": type}, time_format=pattern)["x"].to_pylist() == [expected]
+
+
+@pytest.mark.parametrize("bad", ["30/02/2024", "01/02/24", "epoch"])
+def test_a_time_that_does_not_fit_its_pattern_is_named(save, bad):
+    with pytest.raises(TensorError, match=f"holds '{bad}'.*row 1.*`time_format`"):
+        read(save(["01/02/2024", bad]), time_format={"x": "%d/%m/%Y"})
+
+
+def test_a_pattern_that_is_wrong_or_fits_nothing_is_refused(save):
+    with pytest.raises(TensorError, match=r"fits no column of text\. 'x' starts with '1/2/24'"):
+        plan(save(["1/2/24"]), time_format="%d.%m.%y")
+    with pytest.raises(TensorError, match="no `strptime` pattern"):
+        plan(save(["1/2/24"]), time_format="%Q")
+
+
+def test_a_day_and_month_that_could_be_either_way_round_are_not_guessed(tmp_path):
+    (tmp_path / "a.csv").write_text("time\n01/02/2024 8:00\n")
+    with pytest.raises(TensorError, match="`time_format` to '%m/%d/%Y %H:%M' if the month comes first"):
+        plan(tmp_path)
+
+
+@pytest.mark.parametrize("format", WRITERS)
+@pytest.mark.parametrize("options", [{}, {"columns": ["user", "item"], "types": {"user": "int8", "item": "int8"}}])
+def test_files_may_gain_columns_but_not_be_different_tables(tmp_path, format, options):
+    WRITERS[format](tmp_path / f"day1.{format}", [{"user": 1}])
+    WRITERS[format](tmp_path / f"day2.{format}", [{"user": 2, "item": 5}])
+    assert read(tmp_path, **options)["item"].to_pylist() == [None, 5]
+    with pytest.raises(TensorError, match=rf"day1\.{format} lacks the column 'item'"):
+        read(tmp_path, missing_columns="error", **options)
+    WRITERS[format](tmp_path / f"users.{format}", [{"user": 3, "age": 40}])
+    with pytest.raises(TensorError, match=r"day2\.\w+ has the column 'item', and .*users\.\w+ has 'age'|users.*day2"):
+        read(tmp_path, **options)
+    assert read(tmp_path, missing_columns="null", **options)["item"].to_pylist() == [None, 5, None]
+    assert read(tmp_path, columns="user")["user"].to_pylist() == [1, 2, 3]
 
 
 def test_a_column_of_another_shape_or_name_is_refused(save):

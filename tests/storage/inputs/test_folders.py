@@ -11,7 +11,7 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
 
-from beam_tensor.errors import TensorError, TensorWarning
+from beam_tensor.errors import TensorError
 from beam_tensor.storage.store import absolute
 from tests.reading import plan, read, write_arrow
 
@@ -44,8 +44,6 @@ WRITERS = {
 def test_what_a_library_wrote(tmp_path, writer):
     path = tmp_path / ("data.json" if "json" in writer else "data")
     WRITERS[writer](path)
-    if (path / "day=NULL").exists():
-        pytest.skip("DuckDB 1.4 spells a null partition as text, which has a test of its own below")
     assert read(path).sort_by("id").to_pylist() == TABLE.to_pylist()
 
 
@@ -151,22 +149,47 @@ def test_a_file_that_a_link_reaches_again_is_read_once_under_its_own_name(tmp_pa
     assert len(read(folder)) == 3
 
 
-@pytest.mark.parametrize("name", ["{}-00000-of-00001.parquet", "{}/0.parquet", "c4-{}.0.parquet"])
-def test_splits_are_not_mixed_in_silence(tmp_path, name, recwarn):
-    files = [touch(tmp_path, name.format(split)) / name.format(split) for split in ("train", "test")]
-    read(files)
-    read(touch(tmp_path / "_keyed", "split=train/a.parquet", "split=test/a.parquet", "contest.parquet"))
-    assert not recwarn
-    with pytest.warns(TensorWarning, match=r"both .*train.* and .*test"):
-        assert len(read(tmp_path)) == 2
+@pytest.mark.parametrize("name", ["{}-00000-of-00001.parquet", "{}/0.parquet", "dev/c4-{}.0.parquet"])
+@pytest.mark.parametrize("splits", ["train test", "Train Test", "training testing", "train holdout", "train1 val1"])
+def test_splits_are_mixed_only_if_each_is_named(tmp_path, name, splits):
+    train, test = (name.format(split) for split in splits.split())
+    touch(tmp_path, train, test)
+    for path in (tmp_path, tmp_path / "**/*.parquet"):
+        with pytest.raises(TensorError, match=f"both {train} and {test}"):
+            plan(path)
+    assert len(read([tmp_path / train, tmp_path / test])) == 2
+
+
+def test_names_that_are_no_splits_and_splits_that_become_a_column_are_read(tmp_path):
+    touch(tmp_path, "split=train/a.parquet", "split=test/a.parquet", "contest.parquet", "trains.parquet")
+    assert len(read(tmp_path)) == 4
+    with pytest.raises(TensorError, match="both split=train"):
+        plan(tmp_path, columns="name")
 
 
 @pytest.mark.parametrize("null", ["NULL", "nan", ""])
 def test_another_spelling_of_a_null_partition(tmp_path, null):
     touch(tmp_path, "day=1/p.parquet", f"day={null}/p.parquet")
-    with pytest.warns(TensorWarning, match=f"folder day={null} of"):
-        assert set(read(tmp_path)["day"].to_pylist()) == {"1", null}
-    assert set(read(tmp_path, types={"day": "int8"})["day"].to_pylist()) == {1, None}
+    for type, expected in {None: {1, None}, "int8": {1, None}, "string": {"1", null}}.items():
+        assert set(read(tmp_path, types=type and {"day": type})["day"].to_pylist()) == expected
+
+
+def test_what_a_beam_writer_left_behind_is_skipped(tmp_path):
+    touch(tmp_path, "p.parquet", "beam-temp-p-1f/a.parquet", "k/beam-temp-p-2f/b.parquet")
+    assert read(tmp_path)["name"].to_pylist() == read(tmp_path / "**/*.parquet")["name"].to_pylist() == ["p.parquet"]
+
+
+@pytest.mark.parametrize("options", [{}, {"columns": "x", "types": {"x": "int8"}}])
+def test_a_json_file_of_rows_is_not_skipped_in_silence(tmp_path, options):
+    (tmp_path / "a.jsonl").write_text('{"x": 1, "y": 2, "z": 3}')
+    (tmp_path / "info.json").write_text(json.dumps({"y": "about", "features": {"x": "int", "y": "int"}}, indent=2))
+    assert read(tmp_path, **options)["x"].to_pylist() == [1]
+    for text in ('[\n {"x": 4, "y": 5, "z": 6}]', '{"x": 4, "y": 5, "z": 6}\n'):
+        (tmp_path / "b.json").write_text(text)
+        with pytest.raises(TensorError, match=r"b\.json has the keys of the data"):
+            plan(tmp_path, **options)
+    assert read([tmp_path, tmp_path / "b.json"], **options)["x"].to_pylist() == [1, 4]
+    assert read(tmp_path / "*.jsonl", **options)["x"].to_pylist() == [1]
 
 
 def test_a_named_partition_column_is_found_at_any_level(tmp_path):

@@ -237,3 +237,30 @@ def test_json_columns_are_kept_as_written(tmp_path, rows, marks, ascii):
 def test_a_bad_line_is_named_when_keys_are_chosen(tmp_path, line, options):
     with pytest.raises(TensorError, match=r"a\.jsonl\. In line 3, "):
         read(saved(tmp_path, f'{{"x": 1}}\n\n{line}\n{{}}'), columns="x", **options)
+
+
+PLAIN_CHAT = [{"role": "user", "content": "Hi"}]
+
+
+@any_chunks
+@pytest.mark.parametrize("files", [False, True], ids=["one file", "a file each"])
+@pytest.mark.parametrize(
+    "later",
+    [
+        [{"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": {"b": 2.5, "a": 1}}}]}],
+        [{"role": "user", "content": [{"type": "text", "text": "Hi"}]}],
+        [{"role": "tool", "content": {"a": [1, "b"]}}],
+        [{"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}],
+    ],
+)
+def test_chats_that_fit_no_struct_are_kept_as_written(tmp_path, later, files, chunk_bytes):
+    lines = [json.dumps({"id": 1, "messages": chat}) for chat in (PLAIN_CHAT, later)]
+    for index, text in enumerate(lines if files else ["\n".join(lines)]):
+        saved(tmp_path, text, f"{index}.jsonl")
+    expected = {"id": [1, 1], "messages": [json.dumps(PLAIN_CHAT), json.dumps(later)]}
+    assert read(tmp_path, chunk_bytes=chunk_bytes).to_pydict() == expected
+
+
+@pytest.mark.parametrize("value", [PLAIN_CHAT, [{"step": 1, "input": {"a": 1}}]])
+def test_plain_chats_and_other_lists_stay_structs(tmp_path, value):
+    assert read(saved(tmp_path, json.dumps({"x": value})))["x"].to_pylist() == [value]
