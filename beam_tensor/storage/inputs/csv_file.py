@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +61,7 @@ class CsvLines(TextFile):
         start = self._after_skipped_lines()
         with closing(self.runs(start, SAMPLE_BYTES)) as runs:
             start, sample = next(runs, Run(start, b""))
-            if len(sample) < SAMPLE_BYTES // 2:  # the last line may lack its end, or the second may be long
+            if len(sample) < SAMPLE_BYTES // 2:  # the first row may be long
                 sample += next(runs, Run(0, b"")).text
         return find_dialect(sample, start, self.options, "\t" if is_tsv else ",")
 
@@ -129,7 +129,7 @@ class CsvFile(CsvLines):
         )
         records = self.records(text)
         self._refuse_header(text, records)
-        table = self._read(text, records, names, convert)
+        table = _read(self._standardised(text, records), self.dialect, names, convert)
         if self.dialect.delimiter == "\t" and self.options.quote == USUAL_QUOTE and self.has_quotes(text):
             self._refuse_joined_rows(text, records)
         return table
@@ -150,8 +150,7 @@ class CsvFile(CsvLines):
                 f"the header has {rivals[0]!r}, and the rows do not show whether that is the delimiter. "
                 f"Set `delimiter` in `csv` to the one between its cells. {_TITLE}."
             )
-        line += b"\n"
-        cells = [cell.strip() for cell in self._read(line, self.records(line), None, None).schema.names]
+        cells = [cell.strip() for cell in _split(self._standardised(line + b"\n"), self.dialect)]
         if self.options.header is None:
             self._check_names(cells)
         return cells
@@ -201,43 +200,49 @@ class CsvFile(CsvLines):
                     "here, set `quote` in `csv` to null. If the cell is meant, set it to '\"'."
                 )
 
-    def _read(
-        self, text: bytes, records: Records, names: list[str] | None, convert: pyarrow.csv.ConvertOptions | None
-    ) -> pa.Table:
+    def _standardised(self, text: bytes, records: Records | None = None) -> bytes:
+        """Return records as Arrow's reader takes them."""
+        records = records or self.records(text)
         if records.has_stray_quote or records.ends_quoted:
             fault = "goes on after its closing quote" if records.has_stray_quote else "has no closing quote"
             raise BadLine(f"a cell {fault}. Check `delimiter` in `csv`. {_QUOTES}")
-        text = self._standardised(text, records)
-        if not text or text.startswith(codecs.BOM_UTF8):  # Arrow would drop those bytes of the first cell
-            text = b"\n" + text
-        try:
-            return pyarrow.csv.read_csv(
-                pa.BufferReader(text),
-                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.dialect.separator.decode(),
-                    quote_char=self.dialect.quote or False,
-                    newlines_in_values=True,
-                ),
-                convert,
-            )
-        except pa.ArrowInvalid as error:
-            if found := _CELL_COUNT.search(str(error)):
-                raise BadLine(
-                    f"the number of cells is {found[2]}, and that of names is {found[1]}. Mend the line, or check "
-                    f"`delimiter` in `csv`. {_TITLE}."
-                ) from error
-            if "invalid UTF8" in str(error):
-                raise BadLine(_NOT_UTF8) from error
-            raise
-
-    def _standardised(self, text: bytes, records: Records) -> bytes:
         dialect, width = self.dialect, len(self.dialect.delimiter.encode())
         if not (records.has_blank_line or dialect.spaced or dialect.escape or width > 1):
             return text
         out, escape = allocate((len(text) + 1,)), ord(dialect.escape) if dialect.escape else -1
         marks = dialect.separator[0], width, self._quote, escape, dialect.spaced
         return out[: standardise(_bytes(text), _bytes(dialect.outline(text)), records.starts, *marks, out)].tobytes()
+
+
+@lru_cache(maxsize=16)
+def _split(line: bytes, dialect: Dialect) -> tuple[str, ...]:
+    """The many files of one input mostly have the same first line."""
+    return tuple(_read(line, dialect, None, None).schema.names)
+
+
+def _read(
+    text: bytes, dialect: Dialect, names: list[str] | None, convert: pyarrow.csv.ConvertOptions | None
+) -> pa.Table:
+    if not text or text.startswith(codecs.BOM_UTF8):  # Arrow would drop those bytes of the first cell
+        text = b"\n" + text
+    try:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(text),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
+            pyarrow.csv.ParseOptions(
+                delimiter=dialect.separator.decode(), quote_char=dialect.quote or False, newlines_in_values=True
+            ),
+            convert,
+        )
+    except pa.ArrowInvalid as error:
+        if found := _CELL_COUNT.search(str(error)):
+            raise BadLine(
+                f"the number of cells is {found[2]}, and that of names is {found[1]}. Mend the line, or check "
+                f"`delimiter` in `csv`. {_TITLE}."
+            ) from error
+        if "invalid UTF8" in str(error):
+            raise BadLine(_NOT_UTF8) from error
+        raise
 
 
 def _bytes(text: bytes) -> np.ndarray:

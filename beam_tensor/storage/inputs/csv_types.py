@@ -14,7 +14,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_tensor.arrow.casts import cast_values
 from beam_tensor.arrow.type_names import type_name
 from beam_tensor.chunks.numeric_ids import SEVERAL_SPELLINGS
 from beam_tensor.errors import TensorError
@@ -58,6 +57,7 @@ _WORDS = {
     _FORMATTED: f"{_SIGN}{_CURRENCY}{_SIGN}({_DIGIT}{{1,3}}({_GROUP}{_DIGIT}{{3}})+|{_DIGIT}+)([.,\uff0e]{_DIGIT}+)?"
     f"([-)]| ?[%$€£¥])?",
 }
+_ANY_WORD = re.compile("|".join(_WORDS.values()))
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+(Z| UTC|[-+][\d:]+)?)?")
 _ANY_SPELLING = (1 << len(SPELLINGS)) - 1
 _ISO_SPELLING = 1 << SPELLINGS.index(Spelling("%Y-%m-%d"))
@@ -96,9 +96,7 @@ def examine(cells: pa.StringArray, decimal: str) -> Evidence:
         return numbers
     # The first word nearly always shows that a column is text, which spares a look at the others.
     first = cells[int(is_word.argmax())].as_py()
-    if kinds & CODE or not (_kind_of_word(first) or _ISO_TIME.fullmatch(first) or _spellings_like(first)):
-        return Evidence(_TEXT)
-    if np.diff(bounds).max() > PROSE_BYTES:
+    if kinds & CODE or not _may_be_typed(first) or np.diff(bounds).max() > PROSE_BYTES:
         return Evidence(_TEXT)
     return numbers.join(_examine_words(cells.drop_null() if kinds == WORD else cells.filter(is_word)))
 
@@ -117,12 +115,12 @@ def settle(schemas: Sequence[pa.Schema], options: ReadOptions) -> Settled:
     return Settled(settled, Findings(time_formats=tuple(time_formats)))
 
 
-def _kind_of_word(word: str) -> int:
-    return next((kind for kind, pattern in _WORDS.items() if re.fullmatch(pattern, word)), 0)
+def _may_be_typed(word: str) -> bool:
+    return bool(_ANY_WORD.fullmatch(word) or _ISO_TIME.fullmatch(word) or _spellings_like(word))
 
 
 def _spellings_like(word: str) -> list[Spelling]:
-    return [spelling for spelling in SPELLINGS if re.match(spelling.shape, word)] if word[-1:].isalnum() else []
+    return [spelling for spelling in SPELLINGS if spelling.shape.match(word)]
 
 
 def _examine_words(words: pa.StringArray) -> Evidence:
@@ -145,10 +143,11 @@ def _examine_times(words: pa.StringArray) -> Evidence | None:
     if time := _ISO_TIME.fullmatch(first):
         kind, zone = (_INSTANT, "UTC") if time[1] else (_TIME, None)
         types = {_DATE: pa.date32()} | {kind | fraction: pa.timestamp(unit, zone) for fraction, unit in _UNITS.items()}
+        iso = pc.replace_substring(words, " UTC", "Z") if time[1] else words
         for kinds, type in types.items():
             with suppress(pa.ArrowInvalid):
-                cast_values(words[:1], type)
-                cast_values(words, type)
+                iso[:1].cast(type)
+                iso.cast(type)
                 return Evidence(kinds, spellings=_ISO_SPELLING)
     if not (fitting := [spelling for spelling in _spellings_like(first) if spelling.fits(words)]):
         return None

@@ -63,7 +63,7 @@ class TextFile:
                 left, held = left - len(more), held + more
                 if offset == 0 and held.startswith(codecs.BOM_UTF8):
                     offset, held = len(codecs.BOM_UTF8), held.removeprefix(codecs.BOM_UTF8)
-                if complete := self.complete_bytes(held):
+                if len(held) >= size and (complete := self.complete_bytes(held)):
                     yield Run(offset, held[:complete])
                     offset, held = offset + complete, held[complete:]
                 if len(held) > MAX_ROW_BYTES:

@@ -7,8 +7,8 @@ takes `01/02/2024` for 1 February without saying that it guessed.
 
 import re
 from collections.abc import Sequence
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,17 +24,19 @@ TEXTS = (pa.string(), pa.large_string())
 _CLOCKS = (" %H:%M:%S", " %H:%M", "", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S.%f")
 _CLOCK = r"( \d\d?:\d\d(:\d\d(\.\d{1,6})?)?( [AaPp][Mm])?)?$"
 _SHAPES = {"%d": r"\d\d?", "%m": r"\d\d?", "%Y": r"\d{4}", "%b": "[A-Za-z]{3}", "%B": "[A-Za-z]{3,9}"}
+_FIRST_CELLS = 256
 _DIRECTIVE = re.compile("%-?(.)")
 
 
-class Spelling(NamedTuple):
+@dataclass(frozen=True)
+class Spelling:
     """A way to write a day, which the time of day may follow."""
 
     day: str
 
-    @property
-    def shape(self) -> str:
-        return "^" + re.sub("%.", lambda found: _SHAPES[found[0]], self.day.replace(".", "[.]")) + _CLOCK
+    @cached_property
+    def shape(self) -> re.Pattern[str]:
+        return re.compile("^" + re.sub("%.", lambda found: _SHAPES[found[0]], self.day.replace(".", "[.]")) + _CLOCK)
 
     @property
     def patterns(self) -> tuple[str, ...]:
@@ -42,8 +44,14 @@ class Spelling(NamedTuple):
         return tuple(day + clock for clock in _CLOCKS for day in days)
 
     def fits(self, cells: pa.Array) -> bool:
-        has_shape = pc.all(pc.match_substring_regex(cells, self.shape)).as_py()
-        return bool(has_shape and parse_times(cells, self.patterns).null_count == cells.null_count)
+        """Tell whether all of some cells, of which none is null, are such times."""
+        # A pattern that fails is slow, so the first cells are tried alone.
+        return all(
+            not parse_times(some, self.patterns).null_count
+            and pc.match_substring_regex(some, self.shape.pattern).false_count == 0
+            for some in (cells[:_FIRST_CELLS], cells[_FIRST_CELLS:])
+            if len(some)
+        )
 
 
 SPELLINGS = (
@@ -90,7 +98,11 @@ def with_text_for_times(type: pa.DataType) -> pa.DataType:
 
 
 def parse_times(texts: pa.Array, patterns: Sequence[str]) -> pa.Array:
-    """Return each text's time by the first pattern that fits, or null."""
+    """Return each text's time by the one of the patterns that fits it, or null."""
+    if len(patterns) > 1 and texts.null_count < len(texts):
+        # A pattern that fails is slow, so those with as many colons as the first text go first.
+        colons = texts[pc.index(texts.is_valid(), True).as_py()].as_py().count(":")
+        patterns = sorted(patterns, key=lambda pattern: pattern.count(":") != colons)
     # DuckDB takes words such as `epoch` under any pattern, and 24 for a year of four digits.
     query = (
         "SELECT CASE WHEN year(time) >= 1000 AND regexp_matches(text, '[0-9]') THEN time END "
