@@ -20,6 +20,7 @@ UNIT_SEPARATOR = b"\x1f"
 DELIMITERS = ",;\t|"
 SAMPLE_BYTES = 32 << 10
 
+_MAX_TITLE_LINES = 8
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|\Z)")
 _NAME = rb'"?[A-Za-z_\x80-\xff][^,;\t|"\r\n]*"?'
 # Names with one kind of delimiter between them. pandas leaves the first one empty.
@@ -137,7 +138,8 @@ def _sniff(sample: bytes, options: CsvOptions, delimiter: str | None, quote: str
         except duckdb.InvalidInputException:  # reading the file names the line at fault
             return _Proposal()
     above = [line for line in text.split("\n")[:skip] if line]
-    is_title = all(line.startswith("#") or found not in re.sub('"[^"]*"', "", line) for line in above)
+    title = [re.sub('"[^"]*"', "", line) for line in above if not line.startswith("#")]
+    is_title = len(title) <= _MAX_TITLE_LINES and not any(found in line for line in title)
     may_skip = options.skip_rows is None and options.names is None and options.header is not False
     if above and not (may_skip and is_title and has_header and set(types) != {"VARCHAR"}):
         return _Proposal()

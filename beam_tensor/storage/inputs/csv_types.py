@@ -197,7 +197,8 @@ def _number_type(kinds: int) -> pa.DataType:
 
 def _spelling_of(name: str, evidence: Evidence, given: str | None) -> Spelling:
     fitting = [spelling for bit, spelling in enumerate(SPELLINGS) if evidence.spellings >> bit & 1]
-    first, *others = [spelling for spelling in fitting if (given or "").startswith(spelling.day)] or fitting
+    given = (given or "").replace("%-", "%")
+    first, *others = [spelling for spelling in fitting if given.startswith(spelling.day)] or fitting
     if others:
         clock = " %H:%M" if evidence.kinds & _TIME else ""
         raise TensorError(
