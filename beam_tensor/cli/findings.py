@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from beam_tensor.arrow.sizes import fixed_bytes
 from beam_tensor.cli.display import shape_of
-from beam_tensor.cli.inputs import Settings, read_leniently
+from beam_tensor.cli.inputs import Settings, read_with_settings
 from beam_tensor.cli.lengths import Lengths
 from beam_tensor.cli.recognition import recognise
 from beam_tensor.cli.suggestion import item_type, suggest_job, suggest_raw_job
@@ -24,13 +24,11 @@ _SAMPLE_ROWS = 10_000
 
 
 def input_findings(store: Store, path: str, settings: Settings) -> dict[str, Any]:
-    plan = read_leniently(lambda options: plan_read(store, [absolute(path)], options, CHUNK_BYTES), settings)
+    plan = read_with_settings(lambda options: plan_read(store, [absolute(path)], options, CHUNK_BYTES), settings)
     plan = counted_here(store, plan, CHUNK_BYTES)
     profiles = profile_input(store, plan)
     groups, formats = _parallel_columns(profiles), sorted({file.format for file in plan.files})
     source = {"path": path, **settings}
-    if plan.options.json_columns:
-        source["json_columns"] = list(plan.options.json_columns)
     if raw := recognise(planned_head(store, plan, _SAMPLE_ROWS, CHUNK_BYTES)):
         job = suggest_raw_job(source, raw, profiles, formats == ["jsonl"])
     else:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from beam_tensor.arguments import check_count
 from beam_tensor.cli.display import short_path, show
-from beam_tensor.cli.inputs import Settings, parse_settings, read_leniently
+from beam_tensor.cli.inputs import Settings, parse_settings, read_with_settings
 from beam_tensor.cli.stores import outputs_at
 from beam_tensor.cli.token_text import TRAINED, token_readers
 from beam_tensor.cli.values import describe_value
@@ -25,7 +25,7 @@ def head(path: str | os.PathLike[str], rows: int = 5, *, settings: Settings | No
     store = store_for(path)
     if not settings and outputs_at(store, path):
         return output_head(store, path, rows)
-    return read_leniently(lambda options: input_head(store, path, options, rows), settings or {})
+    return read_with_settings(lambda options: input_head(store, path, options, rows), settings or {})
 
 
 def command(arguments: argparse.Namespace) -> None:

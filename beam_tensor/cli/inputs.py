@@ -22,7 +22,7 @@ def parse_settings(text: str | None) -> Settings:
     return settings
 
 
-def read_leniently(read: Callable[[ReadOptions], _Result], settings: Settings) -> _Result:
+def read_with_settings(read: Callable[[ReadOptions], _Result], settings: Settings) -> _Result:
     """Read with the given settings, and say where they go if an error names one."""
     for key in settings:
         check_choice("A key of settings", key, _KEYS)

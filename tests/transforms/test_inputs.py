@@ -136,6 +136,16 @@ def test_times_as_people_spell_them_are_in_order(tmp_path):
     assert read_rows(tmp_path / "out") == [{"user": 1, "item": ["a", "b"]}]
 
 
+@pytest.mark.parametrize(
+    "step", [bt.Group("item"), bt.Dedup("item"), bt.Vocabulary("item"), bt.Split("item", {"a": 1})]
+)
+def test_ids_that_would_merge_as_floats_are_no_keys(tmp_path, step):
+    (tmp_path / "a.csv").write_text("item,x\n7.1,1\n7.10,1\n12e3,1\n12000,1\n")
+    with pytest.raises(TensorError, match=r"'item' was read as numbers.*`types`"):
+        _ = pipeline() | bt.ReadSequences(tmp_path) | step
+    assert read(tmp_path, types={"item": "string"})["item"].to_pylist() == ["7.1", "7.10", "12e3", "12000"]
+
+
 def test_outputs_that_extended_one_vocabulary_apart_are_not_joined(tmp_path):
     saved = tmp_path / "a/_fitted/item.parquet"
     for name in "abc":
