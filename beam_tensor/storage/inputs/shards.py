@@ -1,10 +1,10 @@
 """Reading an output whose shards have no schema of their own, as Megatron's. Its manifest describes them."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import ExitStack
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
@@ -44,7 +44,8 @@ def read(
 def _find(file: FileSource) -> tuple[Manifest, Shard]:
     folder, name = posixpath.split(file.path)
     path = f"{folder}/{MANIFEST}"
-    manifest, shards = _manifest(file.store, folder, file.store.file(path) and file.store.stamp(path))
+    stamp = file.store.stamp(path) if file.store.file(path) else None
+    manifest, shards = _manifest(cast(Hashable, file.store), folder, stamp)
     if name not in shards:
         raise TensorError(f"It is not in {path}. Remove it, or run its job again with overwrite.")
     return manifest, shards[name]
