@@ -11,7 +11,7 @@ from beam_tensor.arrow.schemas import is_encoded, is_ragged, is_sequence
 from beam_tensor.errors import RowError
 
 _OFFSET_BYTES = 4
-_TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 _TEXT_VIEWS = (pa.string_view(), pa.binary_view())
 
 
@@ -60,7 +60,7 @@ def _varies(type: pa.DataType) -> bool:
         return _varies(type.storage_type)
     if is_encoded(type):
         return _varies(type.value_type)
-    if is_ragged(type) or pa.types.is_map(type) or type in _TEXTS + _TEXT_VIEWS:
+    if is_ragged(type) or pa.types.is_map(type) or type in TEXTS + _TEXT_VIEWS:
         return True
     return not pa.types.is_union(type) and any(_varies(type.field(index).type) for index in range(type.num_fields))
 

@@ -1,6 +1,7 @@
 """Picking rows, and runs of items, by index."""
 
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ from beam_tensor.arrow.ragged import (
     offsets_of,
 )
 from beam_tensor.arrow.schemas import is_ragged
+from beam_tensor.arrow.sizes import TEXTS
 from beam_tensor.kernels.ragged import copy_runs, scatter_words
 
 # Joining smaller pieces first costs less than calling the kernel on each.
@@ -42,7 +44,7 @@ def scatter_rows(table: pa.Table, places: Indices) -> pa.Table:
         moved = dict(zip(numbers, table.select(numbers).take(rows()).columns, strict=True)) if numbers else {}
     for index, column in enumerate(table.columns):
         if index not in moved:
-            moved[index] = _scatter(column, places) or _take(combined(column), rows())
+            moved[index] = _scatter(column, places) or _rearranged(column, rows())
     return pa.Table.from_arrays([moved[index] for index in range(len(moved))], schema=table.schema)
 
 
@@ -72,6 +74,14 @@ def _take(array: pa.Array, rows: Indices) -> pa.Array:
     items, lengths = as_ragged(array)
     taken = lengths[rows]
     return as_lists(take_runs(items, offsets_of(lengths)[rows], taken), taken, array.type)
+
+
+def _rearranged(column: pa.ChunkedArray, rows: Indices) -> pa.Array | pa.ChunkedArray:
+    """Pieces of text that only change places, as when rows are cut anew, need no copy."""
+    if column.type in TEXTS and len(rows) and len(breaks := np.flatnonzero(np.diff(rows) != 1)) < column.num_chunks:
+        runs = pairwise([0, *(breaks + 1).tolist(), len(rows)])
+        return pa.chunked_array([part for start, end in runs for part in column.slice(rows[start], end - start).chunks])
+    return _take(combined(column), rows)
 
 
 def _scatter(column: pa.ChunkedArray, places: Indices) -> pa.Array | None:

@@ -85,7 +85,7 @@ def with_columns(
                     is_lost = new_names.get(target, GONE) == GONE
                     if is_lost and (items := items_by_row(chunk.table, old, chunk.lengths)) is not None:
                         lengths[field.name] = items
-            if (target := marks.mark_of(field, marks.SHAPED_BY)) in renamed:
+            if (target := marks.mark_of(field, marks.SHAPED_BY)) and target in renamed:
                 field = marks.with_marks(field, {marks.SHAPED_BY: renamed[target]})
         fields.append(field)
     changed = replace(chunk, table=pa.Table.from_arrays(table.columns, schema=pa.schema(fields)), lengths=lengths)

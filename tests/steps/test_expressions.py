@@ -231,6 +231,9 @@ def test_a_nan_that_is_computed_is_in_no_order_and_others_can_still_be_found():
         *((text, r"nothing at \[0\]") for text in ["items[0]", "kind.split(' ')[0]", "[k[0] FOR k IN [kind]]"]),
         *((f"n < {date}", "'2023-12-08'") for date in ["2023-12-08", "2023/12/8", "12/08/2023"]),
         ("kind < 5", "`types`"),
+        ("range(20000000)", "each row would take 320 MB"),
+        ("CASE WHEN n > 5 THEN repeat('x', 300000000) END", "each row would take 300 MB"),
+        ("len([range(i) FOR i IN range(7000)])", "each row would take"),
         (" + ".join(["n"] * 600), "list_sum"),
     ],
     ids=lambda text: text[:30],
@@ -310,3 +313,9 @@ def test_rows_that_are_evaluated_in_pieces_keep_their_order_and_their_errors(mon
     with pytest.raises(RowError, match="TRY_CAST") as caught:
         values("range(n::INT)", {"n": ["9", "9", "x", "9"]})
     assert caught.value.row == 2
+
+
+def test_a_field_of_a_nested_struct_has_its_own_rows_value():
+    events = pa.array([{"user": {"id": n}} if n % 7 else None for n in range(5000)])
+    expected = [n if n % 7 else None for n in range(3, 5000)]
+    assert values("event.user.id", {"event": events[3:]}).to_pylist() == expected

@@ -1,3 +1,4 @@
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from beam_tensor.arrow.bfloat16 import DTYPE, is_bfloat16
 from beam_tensor.arrow.conform import plain_table
 from beam_tensor.arrow.ragged import lengths_of
+from beam_tensor.arrow.take import scatter_rows
 from beam_tensor.chunks.chunk import UNNUMBERED
 from beam_tensor.chunks.cutting import Cut
 from beam_tensor.chunks.outline import Outline
@@ -243,3 +245,14 @@ def test_a_column_of_any_type_repeats_with_the_pieces(array):
     table = plain_table(pa.table({"other": array, "x": [[0, 0, 0, 0], [1, 1]]}))
     packed = pack(table, "x", 2, overflow="split").table.to_pydict()
     assert packed["other"] == [[table["other"][x[0]].as_py()] for x in packed["x"]]
+
+
+def test_a_run_in_which_one_text_repeats_is_put_together_and_packed_without_a_copy():
+    pieces = [pa.table({"text": [letter * 10_000] * 50 + [None], "x": [[1, 2]] * 51}) for letter in "ba"]
+    table = scatter_rows(pa.concat_tables(pieces), np.roll(np.arange(102), 51))
+    assert table.equals(pa.concat_tables(pieces[::-1]))
+    assert table["text"].chunk(0).buffers()[2].address == pieces[1]["text"].chunk(0).buffers()[2].address
+    gather, copy, _ = PackStep("x", 2).stages(Outline(table.schema), 10**6)
+    gathered = gather(chunks_of(table)[0])
+    assert gathered.table.nbytes < 30_000
+    assert Counter(copy(gathered).table["text"].combine_chunks().flatten()) == Counter(table["text"])

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from beam_tensor.arrow.bfloat16 import is_bfloat16
 from beam_tensor.arrow.blanks import blank
 from beam_tensor.arrow.conform import conform
-from beam_tensor.arrow.limits import format_bytes
 from beam_tensor.arrow.ragged import combined
 from beam_tensor.arrow.records import widen_bfloat16
 from beam_tensor.arrow.schemas import is_sequence
@@ -20,7 +19,7 @@ from beam_tensor.chunks.padding import require_unpadded
 from beam_tensor.errors import RowError, TensorError, suggest
 from beam_tensor.steps.expressions.database import QueryError
 from beam_tensor.steps.expressions.ordering import MISORDERED
-from beam_tensor.steps.expressions.query import MAX_NEEDED_BYTES, Needs, Query, prepare
+from beam_tensor.steps.expressions.query import MAX_NEEDED_BYTES, Needs, Query, above_the_limit, prepare
 from beam_tensor.steps.expressions.syntax import read_syntax, unknown_name_refusal
 from beam_tensor.steps.text_order import MEND
 
@@ -118,7 +117,7 @@ class Expression:
     def _needs(self, query: Query, table: pa.Table) -> Needs:
         needs = query.needs(table)
         if len(large := np.flatnonzero(needs.peak > MAX_NEEDED_BYTES)):
-            sizes = f"{format_bytes(needs.peak[large[0]])}, above the limit of {format_bytes(MAX_NEEDED_BYTES)}"
+            sizes = above_the_limit(needs.peak[large[0]])
             mend = "Make less of each row, or cut long lists into shorter rows with Slide first."
             raise RowError(large[0], f"{self.step}: in `{self}`: one row would take {sizes}", mend)
         return needs

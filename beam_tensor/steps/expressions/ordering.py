@@ -4,6 +4,7 @@ SQL holds NaN to be greater than any number, and orders text by its characters e
 NaN becomes a null, and text that would come out in the wrong order raises an error. Both depend on one row alone.
 """
 
+import re
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -14,6 +15,8 @@ from beam_tensor.steps.text_order import NUMBER_OR_TIME, SORTS_AS_TEXT, YEAR_FIR
 
 MISORDERED = "would be ordered by their characters, and not as numbers or times"
 
+_ISO_DATE = r"\d{4}-\d\d-\d\d"
+_ISO_UTC = rf"{_ISO_DATE}(?:[T ][\d:.]+(?:Z|\+00:00)?)?"
 _OPERATORS = {
     "COMPARE_LESSTHAN": "<",
     "COMPARE_LESSTHANOREQUALTO": "<=",
@@ -53,7 +56,7 @@ def _guard_comparison(part: Part, pairs: list[tuple[str, str, str]], schema: pa.
     for key in floats:
         rewrite(node[key], f"nullif({sql_of(node[key])}, 'NaN')")
     checks = [
-        _pair_check(sql_of(node[left]), operator, sql_of(node[right]))
+        _pair_check(node[left], operator, node[right])
         for left, operator, right in pairs
         if types[left] == types[right] == "VARCHAR" and not (_is_word(node[left]) or _is_word(node[right]))
     ]
@@ -81,8 +84,13 @@ def _ordered_list(node: Node, part: Part, schema: pa.Schema) -> str | None:
     return None
 
 
-def _pair_check(left: str, operator: str, right: str) -> str:
-    return f"WHEN {_is_misordered(left, operator, right)} THEN {_error(left, right)}"
+def _pair_check(first: Node, operator: str, second: Node) -> str:
+    left, right = sql_of(first), sql_of(second)
+    is_wrong = _is_misordered(left, operator, right)
+    # The commonest comparison is always right for times in UTC, which are much quicker to match than to parse.
+    if operator in ("<", ">=") and re.fullmatch(_ISO_DATE, second.get("literal", {}).get("text", "")):
+        is_wrong = f"CASE WHEN NOT regexp_full_match({left}, '{_ISO_UTC}') THEN {is_wrong} END"
+    return f"WHEN {is_wrong} THEN {_error(left, right)}"
 
 
 def _list_check(items: str) -> str:

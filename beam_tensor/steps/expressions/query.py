@@ -1,7 +1,7 @@
 """An expression made ready for columns of known types, and run on them in bounded memory."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,11 +11,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from beam_tensor.arrow.conform import plain_table
+from beam_tensor.arrow.limits import format_bytes
+from beam_tensor.chunks.chunk import PRIVATE
 from beam_tensor.steps.expressions.database import QueryError, connection
 from beam_tensor.steps.expressions.growth import Estimate, estimates_of
 from beam_tensor.steps.expressions.ordering import order_truly
 from beam_tensor.steps.expressions.slips import refuse_index_zero
-from beam_tensor.steps.expressions.tree import bound_type, parse, parts, sql_of
+from beam_tensor.steps.expressions.tree import Part, bound_type, loops_of, parse, parts, sql_of
 
 # DuckDB's peak is up to three times an estimate.
 MAX_NEEDED_BYTES = 256 << 20
@@ -60,13 +62,29 @@ def _prepare(text: str, serialised_schema: bytes, keeps_decimals: bool) -> Query
     type = bound_type(sql, schema)
     found = parts(tree := parse(text))
     refuse_index_zero(found, schema)
-    estimates = estimates_of(found, schema)
+    if estimates := estimates_of(found, schema):
+        _refuse_large_constants(found, schema)
     if order_truly(found, schema):
         sql = sql_of(tree)
     # In SQL a sum has 128 bits and 0.5 is a decimal. Unless decimals were asked for, give what a tensor holds.
     if not keeps_decimals and (number := re.fullmatch(r"(HUGEINT|DECIMAL\(\d+,\d+\))((?:\[\d*\])*)", type)):
         sql = f"CAST({sql} AS {'BIGINT' if number[1] == 'HUGEINT' else 'DOUBLE'}{number[2]})"
     return Query(sql, estimates)
+
+
+def _refuse_large_constants(found: Sequence[Part], schema: pa.Schema) -> None:
+    """DuckDB computes what reads no column while it plans a query, even for no rows, and in any branch of a CASE."""
+    for estimate in estimates_of([part._replace(scopes=tuple(loops_of(part.scopes))) for part in found], schema):
+        try:
+            (size,) = _estimate(estimate.sql, pa.table({PRIVATE: [0]}))
+        except QueryError:  # it reads a column
+            continue
+        if size > MAX_NEEDED_BYTES:
+            raise QueryError(f"each row would take {above_the_limit(size)}. Make less of it")
+
+
+def above_the_limit(size: float) -> str:
+    return f"{format_bytes(size)}, above the limit of {format_bytes(MAX_NEEDED_BYTES)}"
 
 
 def _run(sql: str, table: pa.Table) -> pa.ChunkedArray:

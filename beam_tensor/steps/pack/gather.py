@@ -8,6 +8,7 @@ from beam_tensor.arrow.null_items import refuse_null_items
 from beam_tensor.arrow.ragged import Indices, as_lists, as_ragged, combined, lengths_of, sum_runs
 from beam_tensor.arrow.schemas import ragged_levels
 from beam_tensor.arrow.sequences import Sequences
+from beam_tensor.arrow.sizes import TEXTS
 from beam_tensor.arrow.take import take_rows, take_runs
 from beam_tensor.chunks import marks
 from beam_tensor.chunks.accounting import drop_rows, merge_rows
@@ -72,7 +73,7 @@ def gather(admitted: Chunk, segments: Segments, options: PackOptions, shares: bo
     """
     others = admitted.with_table(admitted.table.drop_columns(list(options.columns)))
     if shares:
-        shared = [pa.DictionaryArray.from_arrays(segments.sequences, combined(c)) for c in others.table.columns]
+        shared = [_shared(column, segments.sequences) for column in others.table.columns]
         entries = others.with_rows(pa.table(shared, others.table.schema.names), segments.sequences)
     else:
         entries = others.take(segments.sequences)
@@ -96,12 +97,18 @@ def gather(admitted: Chunk, segments: Segments, options: PackOptions, shares: bo
     return merge_rows(entries, table, segments.counts)
 
 
+def _shared(column: pa.ChunkedArray, rows: Indices) -> pa.DictionaryArray:
+    if column.type in TEXTS and len(column):  # an earlier step may have repeated one text in many rows
+        return combined(column.dictionary_encode("encode")).take(rows)
+    return pa.DictionaryArray.from_arrays(rows.astype(np.int32), combined(column))
+
+
 def copy_shared(table: pa.Table) -> pa.Table:
     """Give each segment its own copy of the values that `gather` let the pieces of a sequence share."""
     for index, field in enumerate(table.schema):
         if pa.types.is_dictionary(field.type.value_type):
             entries, counts = as_ragged(combined(table.column(index)))
-            values = take_rows(pa.table({"": entries.dictionary}), entries.indices.to_numpy()).column(0)
+            values = take_rows(pa.table({"": entries.dictionary}), np.asarray(entries.indices, np.int64)).column(0)
             field = field.with_type(pa.list_(field.type.value_field.with_type(values.type)))
             table = table.set_column(index, field, as_lists(combined(values), counts, field.type))
     return table

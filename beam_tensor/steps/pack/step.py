@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
 from beam_tensor.arrow.limits import MAX_BATCH_BYTES, check_bytes
 from beam_tensor.arrow.ragged import Indices, offsets_of
-from beam_tensor.arrow.sizes import check_row_bytes, row_bytes
+from beam_tensor.arrow.sizes import check_row_bytes, row_bytes, rows_vary
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.coverage import rows_doubled, rows_missing
 from beam_tensor.chunks.cutting import Cut, cut_too_late
@@ -30,7 +31,11 @@ class PackStep(PackOptions, Step):
             return [_Admit(self), _EndToEnd(self), PackTensors(self)]
         if outline.size and outline.row_limit:
             _check_run_bytes(min(outline.size, self.within * outline.row_bytes))
-        return [BestFit(self), *[_CopyShared()] * (self.overflow == "split"), PackTensors(self)]
+        shares = self.overflow == "split" or self._may_have_large_others(outline.schema)
+        return [BestFit(self, shares), *[_CopyShared()] * shares, PackTensors(self)]
+
+    def _may_have_large_others(self, schema: pa.Schema | None) -> bool:
+        return schema is None or rows_vary(pa.schema(field for field in schema if field.name not in self.columns))
 
 
 class BestFit(RowStage):
@@ -38,7 +43,8 @@ class BestFit(RowStage):
 
     needs_positions, keeps_rows = True, False
 
-    def __init__(self, options: PackOptions) -> None:
+    def __init__(self, options: PackOptions, shares: bool) -> None:
+        self.shares = shares
         self.options, self.grain, self.adds_rows = options, options.within, options.overflow == "split"
 
     def __call__(self, chunk: Chunk, /) -> Chunk:
@@ -48,11 +54,11 @@ class BestFit(RowStage):
         admitted, rows = admit(chunk, options)
         runs = (chunk.start + rows) // self.grain
         segments = best_fit_segments(lengths_in(admitted, options), runs, options.length)
-        return gather(admitted, segments, options, shares=self.adds_rows)
+        return gather(admitted, segments, options, self.shares)
 
 
 class _CopyShared(RowStage):
-    """A run cannot be cut, but its packed rows can, so only here do other columns repeat for each piece."""
+    """A run cannot be cut, but its packed rows can, so only here are other columns copied for each segment."""
 
     def output_bytes(self, chunk: Chunk) -> Indices:
         return check_row_bytes(row_bytes(chunk.table), "Pack lists other columns in it, so leave the large ones out.")
