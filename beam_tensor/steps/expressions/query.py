@@ -88,6 +88,7 @@ def above_the_limit(size: float) -> str:
 
 
 def _run(sql: str, table: pa.Table) -> pa.ChunkedArray:
+    table = pa.table(list(map(_unsliced, table.columns)), table.schema.names)
     with connection() as database:
         # As a stream, which DuckDB reads on this thread. A table would go through pyarrow's scanner.
         values = database.from_arrow(table.__arrow_c_stream__()).project(f"{sql} AS value")
@@ -95,6 +96,11 @@ def _run(sql: str, table: pa.Table) -> pa.ChunkedArray:
             return plain_table(pa.table(values)).column(0)
         except OSError as error:  # how Arrow passes on what went wrong once the stream had started
             raise QueryError(str(error)) from None
+
+
+def _unsliced(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    """DuckDB refuses a slice of structs that hold structs, so those are copied."""
+    return pa.concat_arrays(column.chunks) if len(column) and str(column.type).count("struct<") > 1 else column
 
 
 def _estimate(sql: str, table: pa.Table) -> NDArray[np.float64]:

@@ -19,7 +19,7 @@ _REFUSED_CLASSES = {
     "PARAMETER": "a parameter such as ? has no value. Write the value out",
 }
 # DuckDB's catalog calls these consistent.
-_OF_THE_MOMENT = {"current_localtime", "current_localtimestamp", "current_setting", "json_serialize_plan", "version"}
+_OF_THE_MOMENT = {"current_localtime", "current_localtimestamp", "json_serialize_plan", "version"}
 # Functions that are written without brackets, and so parse as columns.
 _CLOCKS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
 _PICKING = ("slice", "filter", "select", "where", "reverse", "concat", "append", "prepend", "pop_back", "pop_front")
