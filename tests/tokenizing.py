@@ -19,20 +19,28 @@ CHATML = (
 )
 
 
-def write_tokenizer(folder, kind="bytes", frame=("", ""), template=CHATML, definition=(), **settings):
-    """`kind` is bytes (as GPT-2), pieces (as Llama 2) or words (as BERT). `frame` has tokens to put around a text."""
+def write_tokenizer(folder, kind="bytes", frame=("", ""), template=CHATML, definition=(), added=(), **settings):
+    """`kind` is bytes (as GPT-2), pieces (as Llama 2) or words (as BERT). `frame` has tokens to put around a text.
+
+    The `added` tokens are not marked as special.
+    """
     parts, tokens = {"bytes": _bytes, "pieces": _pieces, "words": _words}[kind]()
     parts["model"]["vocab"] = {token: id for id, token in enumerate(dict.fromkeys([*SPECIAL, *tokens]))}
     flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False, "special": True}
     before, after = ([{"SpecialToken": {"id": token, "type_id": 0}}] if token else [] for token in frame)
-    text, second = ({"Sequence": {"id": name, "type_id": 0}} for name in "AB")
+    text, second = ({"Sequence": {"id": name, "type_id": type_id}} for type_id, name in enumerate("AB"))
+    last = [{"SpecialToken": {"id": frame[1], "type_id": 1}}] if frame[1] else []
+    further = enumerate(sorted({*added} - {*SPECIAL}), len(parts["model"]["vocab"]))
     content = {
         "version": "1.0",
-        "added_tokens": [{"id": id, "content": token, **flags} for id, token in enumerate(SPECIAL)],
+        "added_tokens": [
+            *({"id": id, "content": token, **flags} for id, token in enumerate(SPECIAL)),
+            *({"id": id, "content": token, **flags, "special": False} for id, token in further),
+        ],
         "post_processor": {
             "type": "TemplateProcessing",
             "single": [*before, text, *after],
-            "pair": [text, second],
+            "pair": [*before, text, *after, second, *last],
             "special_tokens": {it: {"id": it, "ids": [SPECIAL.index(it)], "tokens": [it]} for it in frame if it},
         },
         **parts,

@@ -30,6 +30,7 @@ class Fate(StrEnum):
     ENTERED = auto()
     TRUNCATED_AGAIN = auto()
     LEFT_OUT = auto()
+    REASONING_LEFT_OUT = auto()  # of a chat, by its template
     OFFERED = auto()  # by one source of a mix
     TAKEN = auto()
     # These are never shown.

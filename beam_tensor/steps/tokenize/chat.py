@@ -12,14 +12,15 @@ import numpy as np
 import pyarrow as pa
 
 from beam_tensor.arguments import check_choice, check_name
-from beam_tensor.arrow.ragged import combined
-from beam_tensor.errors import RowError, TensorError, warn
-from beam_tensor.steps.tokenize.messages import as_messages, as_objects, holds_objects, python_values
-from beam_tensor.steps.tokenize.spans import Spans, tokens_in_spans
+from beam_tensor.errors import RowError, TensorError
+from beam_tensor.steps.tokenize.messages import ROLES, BadChat, Chat, as_objects, is_plain_text, read_chat
+from beam_tensor.steps.tokenize.spans import tokens_in_spans
+from beam_tensor.steps.tokenize.special import Disguises, Spellings
 from beam_tensor.steps.tokenize.tokenizing import Encoded, Tokenizing
+from beam_tensor.steps.tokenize.values import holds_objects, parsed, row_values
 
 if TYPE_CHECKING:
-    from beam_tensor.steps.tokenize.turns import TurnFinder
+    from beam_tensor.steps.tokenize.writer import ChatWriter, Written
 
 _LOGGER = logging.getLogger("beam_tensor")
 _MARK_TURNS = "Pass a `template` with {% generation %} marks around them, or set `loss` to all."
@@ -41,22 +42,29 @@ class TokenizeChatStep(Tokenizing):
         labels_column: str = "labels",
         dtype: Any = "int32",
         keep_text: bool = False,
+        *,
+        split_special_tokens: bool | None = None,
+        roles: Mapping[str, str] | None = None,
+        prompt_column: str | None = None,
     ) -> None:
         sources = [check_name("TokenizeChat: column", column)]
-        if tools_column is not None:
-            sources.append(check_name("TokenizeChat: tools_column", tools_column))
+        for argument, name in (("prompt_column", prompt_column), ("tools_column", tools_column)):
+            if name is not None:
+                sources.append(check_name(f"TokenizeChat: {argument}", name))
         check_choice("TokenizeChat: loss", loss, ["assistant", "last", "all"])
-        self._loss, self._now, variables = loss, _moment(date), _variables(template_args)
-        super().__init__(sources, tokenizer, False, into, labels_column, dtype, keep_text)
+        self._prompt_column, self._tools_column = prompt_column, tools_column
+        self._loss, self._now, self._roles, variables = loss, _moment(date), _roles(roles), _variables(template_args)
+        super().__init__(sources, tokenizer, split_special_tokens, into, labels_column, dtype, keep_text)
+        self._shared_tools = _tools(variables.pop("tools", None))
         self._variables = {**self.tokenizer.special_tokens, **variables}
         self._templates = self._choose_templates(template)
         self._check_templates()
-        self._reads_date = any(finder.template.reads_date for finder in self._finders.values())
+        self._reads_date = any(writer.template.reads_date for writer in self._writers.values())
         if self._reads_date and date is None:
             _LOGGER.info("TokenizeChat took the date %s. Pass it as `date` to get the same output again.", self._date)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_finders"}
+        return {name: value for name, value in vars(self).items() if name != "_writers"}
 
     def drawn(self) -> Mapping[str, Any]:
         return {"date": self._date} if self._reads_date else {}
@@ -66,24 +74,32 @@ class TokenizeChatStep(Tokenizing):
         return self._now.isoformat().removesuffix("T00:00:00")
 
     def _choose_templates(self, template: str | None) -> dict[bool, str]:
-        """Return the template for chats without tools and, if there can be any, for those with them."""
+        """Return the template for chats without tools, and the one for chats with them."""
         if template is not None and not (isinstance(template, str) and ("{{" in template or "{%" in template)):
             raise TensorError(f"TokenizeChat: template must be Jinja source, not {template!r:.60}.")
         known = self.tokenizer.templates if template is None else {"default": template}
         if "default" not in known:
             mend = "Use the model's instruction-tuned version, or pass Jinja source as `template`."
             raise TensorError(f"TokenizeChat: {self.tokenizer.name} has no chat template. {mend}")
-        has_tools = len(self._sources) > 1 or self._variables.get("tools")
-        return {False: known["default"]} | ({True: known.get("tool_use", known["default"])} if has_tools else {})
+        has_tools = self._tools_column is not None or self._shared_tools
+        return {False: known["default"], True: known.get("tool_use" if has_tools else "default", known["default"])}
 
     @cached_property
-    def _finders(self) -> "dict[bool, TurnFinder]":
+    def _writers(self) -> "dict[bool, ChatWriter]":
         from beam_tensor.steps.tokenize.template import Template
-        from beam_tensor.steps.tokenize.turns import TurnFinder
+        from beam_tensor.steps.tokenize.turn_style import EndTokens
+        from beam_tensor.steps.tokenize.writer import ChatWriter
 
-        added, eos = self.tokenizer.encoder.added_tokens.values(), self._variables.get("eos_token")
-        templates = {key: Template(source, self._variables, self._now) for key, source in self._templates.items()}
-        return {key: TurnFinder(template, added, eos) for key, template in templates.items()}
+        encoder = self.tokenizer.encoder
+        # Some tokenizers add runs of blanks as tokens.
+        tokens = EndTokens(
+            Spellings(filter(str.strip, encoder.added_tokens.values())), self._variables.get("eos_token")
+        )
+        options = tokens, encoder.special_tokens.values(), self._loss, self._split_special_tokens
+        writers = {
+            it: ChatWriter(Template(it, self._variables, self._now), *options) for it in {*self._templates.values()}
+        }
+        return {has_tools: writers[source] for has_tools, source in self._templates.items()}
 
     def _check_templates(self) -> None:
         from jinja2 import TemplateSyntaxError
@@ -91,18 +107,17 @@ class TokenizeChatStep(Tokenizing):
         from beam_tensor.steps.tokenize.turn_style import TurnsNotFound
 
         try:
-            finders = self._finders
-            needs_style = self._loss != "all" and not finders[False].template.has_generation_marks
-            if needs_style and not finders[False].style.last_closing:
-                warn("TokenizeChat: the template gives turns no end token, so the labels do not teach when to stop.")
+            writer = self._writers[False]
+            needs_style = self._loss != "all" and not writer.template.has_generation_marks
+            if needs_style and writer.finder.require_style().is_open_ended and not writer.finder.ending:
+                mend = "Pass a `template` that ends them, or name a token as `eos_token` in `template_args`."
+                raise TensorError(f"TokenizeChat: no token ends the assistant's turns, so it would never stop. {mend}")
         except TemplateSyntaxError as error:
             raise TensorError(
                 f"TokenizeChat: line {error.lineno} of the template is wrong ({error.message}). Mend it."
             ) from None
         except TurnsNotFound as error:
-            raise TensorError(f"{_not_found(error)}. {_MARK_TURNS}") from None
-        if True in finders and not finders[True].template.reads_tools:
-            warn("TokenizeChat: the template has no place for tools, so their definitions are not in the tokens.")
+            raise TensorError(f"TokenizeChat: {_not_found(error)}. {_MARK_TURNS}") from None
 
     def _check_types(self, schema: pa.Schema) -> None:
         for name in self._sources:
@@ -110,46 +125,98 @@ class TokenizeChatStep(Tokenizing):
                 raise TensorError(f"TokenizeChat: column {name!r} is {type}, not a list of structs or its JSON text.")
 
     def _encode(self, rows: pa.Table) -> Encoded:
-        columns = [python_values(_unparsed(combined(column))) for column in rows.columns]
-        rendered = [self._render(row, *values) for row, values in enumerate(zip(*columns, strict=True))]
-        encoder, texts = self.tokenizer.encoder, [text for text, _ in rendered]
-        tokens = encoder.encode(texts)
-        if self._loss == "all":
-            return Encoded(*tokens, np.ones(len(tokens.ids), bool))
-        if not all(spans for _, spans in rendered):
-            warn("TokenizeChat: some chats have no turn with the role 'assistant', so all their labels are -100.")
-        return Encoded(*tokens, tokens_in_spans(encoder, texts, tokens, [spans for _, spans in rendered]))
+        from beam_tensor.steps.tokenize.writer import Written
 
-    def _render(self, row: int, chat: Any, tools: Any = None) -> tuple[str, Spans]:
+        names = self._sources[0], self._prompt_column, self._tools_column
+        columns = [row_values(rows.column(name)) if name else [None] * len(rows) for name in names]
+        written, faults, writers = [], [], self._writers
+        for row, values in enumerate(zip(*columns, strict=True)):
+            try:
+                chat = self._read(*values)
+                written.append(_write(writers[bool(chat.tools)], chat))
+            except BadChat as error:
+                faults.append(RowError(row, f"TokenizeChat: {error.problem}", error.mend))
+                written.append(Written("", []))
+
+        encoder, texts = self.tokenizer.encoder, [each.text for each in written]
+        if any(each.is_disguised for each in written):
+            # Now the template's tokens go in disguise, and the chats' own texts are as they were.
+            disguises = Disguises(writers[False].disguises.originals | writers[True].disguises.originals)
+            encoder, texts = self.tokenizer.encoder_disguising(disguises.originals), list(map(disguises.swap, texts))
+        tokens, spans = encoder.encode(texts), [each.spans for each in written]
+        if all(parts == [(0, len(text))] for parts, text in zip(spans, texts, strict=True)):
+            trained = np.ones(len(tokens.ids), bool)
+        else:
+            trained = tokens_in_spans(encoder, texts, tokens, spans)
+        return Encoded(*tokens, faults, trained, lacks_reasoning=np.array([it.lacks_reasoning for it in written], bool))
+
+    def _read(self, value: Any, prompt: Any, tools: Any) -> Chat:
+        column: str | None = self._sources[0]
+        try:
+            is_text = self._prompt_column is not None and is_plain_text(value)
+            chat = read_chat([{"role": "assistant", "content": value}] if is_text else _valid(value), self._roles)
+            if not chat.messages:
+                raise ValueError("has no messages")
+            column = self._prompt_column
+            if prompt is not None and prompt not in ("", "[]"):
+                chat = chat.after(self._read_prompt(_valid(prompt), is_text))
+            column = self._tools_column
+            tools = self._shared_tools if tools is None else _objects_if_any(_valid(tools)) or self._shared_tools
+        except ValueError as error:
+            raise BadChat(f"column {column!r} {error}") from None
+        return chat._replace(tools=tools) if tools else chat
+
+    def _read_prompt(self, prompt: Any, is_answer_text: bool) -> Chat:
+        if is_plain_text(prompt):
+            return Chat([{"role": "user", "content": prompt}])
+        if is_answer_text and isinstance(prompt, str):
+            mend = f"Say which with Compute: make {self._sources[0]!r} messages too, or make the prompt one message."
+            raise BadChat(f"column {self._prompt_column!r} may be a user's text or the JSON of messages", mend)
+        return read_chat(prompt, self._roles)
+
+
+def _write(writer: "ChatWriter", chat: Chat) -> "Written":
+    try:
+        return writer.write(chat)
+    except BadChat:
+        raise
+    except Exception as error:  # a template's expressions can raise anything
         from beam_tensor.steps.tokenize.turn_style import TurnsNotFound
 
-        column = self._sources[0]
-        try:
-            messages, column = as_messages(chat), self._sources[-1]
-            # Some templates announce tools even for an empty list.
-            tools = None if tools in (None, "", "null") else as_objects(tools)
-        except ValueError as error:
-            raise RowError(row, f"TokenizeChat: column {column!r} {error}", "Mend or filter out that row.") from None
-        variables = {"tools": tools} if tools else {}
-        finder = self._finders[bool(tools or self._variables.get("tools"))]
-        try:
-            text = finder.template.render(messages, **variables)
-            text.encode()  # JSON can spell half of a surrogate pair
-            return text, [] if self._loss == "all" else finder.find(text, messages, self._loss == "last", **variables)
-        except TurnsNotFound as error:
-            raise RowError(row, _not_found(error), _MARK_TURNS) from None
-        except Exception as error:  # a template's expressions can raise anything
-            problem = f"TokenizeChat: the template fails on this chat with {type(error).__name__}: {error}"
-            raise RowError(row, problem, "Mend or filter out that row, or pass another `template`.") from None
+        if isinstance(error, TurnsNotFound):
+            raise BadChat(_not_found(error), _MARK_TURNS) from None
+        problem = f"the template fails on this chat with {type(error).__name__}: {error}"
+        mend = "Map the roles that it does not know with `roles`, filter out that row, or pass another `template`."
+        raise BadChat(problem, mend) from None
 
 
-def _unparsed(array: pa.Array) -> pa.Array:
-    """Keep JSON as text until its row is known, for the error."""
-    return array.storage if isinstance(array.type, pa.JsonType) else array
+def _valid(value: Any) -> Any:
+    """Raise the error that `row_values` gave in place of a value."""
+    if isinstance(value, ValueError):
+        raise value
+    return value
+
+
+def _objects_if_any(value: Any) -> list[dict[str, Any]]:
+    return as_objects(parsed(value or None) or [])
+
+
+def _tools(given: Any) -> list[dict[str, Any]]:
+    try:
+        return _objects_if_any(given)
+    except ValueError as error:
+        raise TensorError(f"TokenizeChat: `tools` in template_args {error}.") from None
+
+
+def _roles(given: Any) -> dict[str, str]:
+    pairs = {} if given is None else given
+    if not isinstance(pairs, Mapping) or not all(isinstance(it, str) for it in (*pairs, *pairs.values())):
+        raise TensorError(f"TokenizeChat: roles must map names to names, as {{observation: tool}}, not {given!r:.60}.")
+    return {**ROLES, **pairs}
 
 
 def _not_found(cause: Exception) -> str:
-    return f"TokenizeChat: the assistant's turns cannot be found in what the template writes, since {cause}"
+    return f"the assistant's turns cannot be found in what the template writes, since {cause}"
 
 
 def _moment(date: Any) -> datetime.datetime:

@@ -1,5 +1,6 @@
 """One interface to `tokenizers` 1.0 and to its earlier versions, which `transformers` still requires."""
 
+import json
 import re
 from collections.abc import Sequence
 from functools import cached_property
@@ -18,6 +19,7 @@ IS_FAST = hasattr(tokenizers, "CompiledTokenizer")
 # A byte-level vocabulary writes these bytes as themselves, and the others as the characters from U+0100 on.
 _VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _HIDDEN_BYTES = dict(enumerate(sorted({*range(0x100)} - {*_VISIBLE}), 0x100))
+_UNKNOWN = re.compile(rb'"unk_(?:id|token)":\s*(\d+|"(?:[^"\\]|\\.)*")')
 _BYTE_TOKEN = re.compile("<0x([0-9A-F]{2})>")
 
 
@@ -28,10 +30,20 @@ class Tokens(NamedTuple):
     lengths: Indices
 
 
+class PairFrame(NamedTuple):
+    """A pair is five runs of tokens: `before`, the first text, `between`, the second text and `after`."""
+
+    before: list[int]
+    between: list[int]
+    after: list[int]
+    # The type id of each token around the texts, and one for each text.
+    types: list[list[int]]
+
+
 class Encoder:
     """A loaded tokenizer, which threads may share. It neither truncates nor pads."""
 
-    def __init__(self, definition: bytes, split_special_tokens: bool) -> None:
+    def __init__(self, definition: bytes) -> None:
         backend: Any = tokenizers.Tokenizer.from_str(definition.decode())
         self._continuation = getattr(backend.model, "continuing_subword_prefix", None) or ""
         if IS_FAST:
@@ -40,16 +52,18 @@ class Encoder:
         else:
             backend.no_truncation()
             backend.no_padding()
-            backend.encode_special_tokens = split_special_tokens
-        self._backend, self._split_special_tokens = backend, split_special_tokens
+        self._backend = backend
         added = backend.added_tokens if IS_FAST else backend.get_added_tokens_decoder()
         self.added_tokens: dict[int, str] = {id: token.content for id, token in added.items()}
+        self.special_tokens: dict[int, str] = {id: token.content for id, token in added.items() if token.special}
+        # The id of text that the vocabulary lacks, which the library does not tell for every kind of model.
+        unknown = json.loads(found[1]) if (found := _UNKNOWN.search(definition)) else None
+        self.unknown_id: int | None = self.id_of(unknown) if isinstance(unknown, str) else unknown
 
     def encode(self, texts: Sequence[str]) -> Tokens:
         """Encode texts, without the tokens of the `frame`."""
         if IS_FAST:
-            split = self._split_special_tokens
-            encodings = self._backend.encode_batch(texts, add_special_tokens=False, encode_special_tokens=split)
+            encodings = self._backend.encode_batch(texts, add_special_tokens=False)
             rows = (np.from_dlpack(row.ids_dlpack) for row in encodings)
             ids = np.concatenate([np.zeros(0, np.int32), *rows], dtype=np.int32)
         else:
@@ -74,12 +88,27 @@ class Encoder:
         around = list(self._backend.encode("").ids)
         if not around:
             return [], []
-        # A small vocabulary may have no token for "a".
-        samples = chain(["a"], map(self.token_of, range(self._backend.get_vocab_size())))
-        sample = next(token for token in samples if token and {*self.encode([token]).ids.tolist()} - {*around})
-        bare, framed = self.encode([sample]).ids.tolist(), self._backend.encode(sample).ids
+        sample, bare = self._sample(around)
+        framed = self._backend.encode(sample).ids
         at = next(at for at in range(len(around) + 1) if around[:at] + bare + around[at:] == framed)
         return around[:at], around[at:]
+
+    @cached_property
+    def pair_frame(self) -> PairFrame:
+        sample, bare = self._sample(self._backend.encode_batch([("", "")])[0].ids)
+        (pair,) = self._backend.encode_batch([(sample, sample)])
+        ids, types, size = list(pair.ids), list(pair.type_ids), len(bare)
+        first = next(at for at in range(len(ids)) if ids[at : at + size] == bare)
+        second = next(at for at in range(first + size, len(ids)) if ids[at : at + size] == bare)
+        before, between, after = slice(first), slice(first + size, second), slice(second + size, None)
+        run_types = [types[before], [types[first]], types[between], [types[second]], types[after]]
+        return PairFrame(ids[before], ids[between], ids[after], run_types)
+
+    def _sample(self, unlike: Sequence[int]) -> tuple[str, list[int]]:
+        """Return a text and its ids, which are not all among these. A small vocabulary may have no token for "a"."""
+        samples = chain(["a"], map(self.token_of, range(self._backend.get_vocab_size())))
+        sample = next(token for token in samples if token and {*self.encode([token]).ids.tolist()} - {*unlike})
+        return sample, self.encode([sample]).ids.tolist()
 
     @cached_property
     def largest_id(self) -> int:

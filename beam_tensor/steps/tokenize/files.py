@@ -14,11 +14,24 @@ _FLAGS = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": 
 
 
 class TokenizerFiles(NamedTuple):
+    """All that a tokenizer consists of."""
+
     definition: bytes
     # By names such as `eos_token`. The model's configuration gives an id where the tokenizer's gives no spelling.
     special_tokens: dict[str, str | int]
     # The chat templates: `default`, and for a few models `tool_use`.
     templates: dict[str, str]
+    truncates_left: bool = False
+
+    def to_bytes(self) -> bytes:
+        """Return a line of JSON with the settings, followed by the definition."""
+        settings = {name: value for name, value in self._asdict().items() if name != "definition"}
+        return json.dumps(settings, sort_keys=True).encode() + b"\n" + self.definition
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "TokenizerFiles":
+        settings, _, definition = content.partition(b"\n")
+        return cls(definition, **json.loads(settings))
 
 
 def read_files(name: str) -> TokenizerFiles:
@@ -37,7 +50,8 @@ def read_files(name: str) -> TokenizerFiles:
         settings |= _read_json(folder / "special_tokens_map.json")
     definition = _definition(path, {**settings, "tokenizer_class": None} if path == given else settings)
     special_tokens = _special_tokens(settings, _read_json(folder / "config.json"))
-    return TokenizerFiles(definition, special_tokens, _templates(folder, settings))
+    truncates_left = settings.get("truncation_side") == "left"
+    return TokenizerFiles(definition, special_tokens, _templates(folder, settings), truncates_left)
 
 
 def _download(name: str) -> Path:

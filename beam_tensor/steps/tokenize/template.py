@@ -1,6 +1,7 @@
 """Rendering a chat template as `transformers` does. Templates come from strangers, so they run in Jinja's sandbox."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, NoReturn
@@ -10,7 +11,7 @@ from jinja2 import meta, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.runtime import LoopContext
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
 
 Message = Mapping[str, Any]
 
@@ -18,6 +19,7 @@ Message = Mapping[str, Any]
 GENERATION_EDGE = "_generation_edge"
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 _LOOP_FACTS = frozenset(["first", "last", "index", "index0"])
+_KEYWORD = re.compile(r"[<\[/]\S{3,}")
 
 
 class Template:
@@ -30,7 +32,10 @@ class Template:
         tree = sandbox.parse(source)
         used = meta.find_undeclared_variables(tree)
         self.has_generation_marks = any(name.name == GENERATION_EDGE for name in tree.find_all(nodes.Name))
-        self.reads_date, self.reads_tools = "strftime_now" in used, "tools" in used
+        self.source, self.reads_date = source, "strftime_now" in used
+        constants = {node.value.strip() for node in tree.find_all(nodes.Const) if isinstance(node.value, str)}
+        # What the template may look for in a message and act on, such as `</think>` and `/no_think`.
+        self.keywords = set(filter(_KEYWORD.fullmatch, constants))
         self._template = sandbox.from_string(tree)
         defaults = {"tools": None, "documents": None, "add_generation_prompt": False, GENERATION_EDGE: ""}
         self._variables = {
@@ -54,6 +59,12 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
             return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
         return super().getattr(obj, attribute)
+
+    def unsafe_undefined(self, obj: Any, attribute: str) -> jinja2.Undefined:
+        """Refuse a private attribute at once. Jinja would print nothing for it, and so lose whatever it holds."""
+        if attribute.startswith("_"):
+            raise SecurityError(f"a template may not read the attribute {attribute!r}, which starts with _")
+        return super().unsafe_undefined(obj, attribute)
 
 
 class _Generation(Extension):

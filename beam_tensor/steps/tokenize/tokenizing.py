@@ -4,7 +4,7 @@ import copy
 import json
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -18,36 +18,46 @@ from beam_tensor.arrow.ragged import Indices, as_lists, offsets_of
 from beam_tensor.arrow.sizes import check_row_bytes, row_bytes
 from beam_tensor.arrow.take import take_rows
 from beam_tensor.chunks import marks
-from beam_tensor.chunks.accounting import with_columns
+from beam_tensor.chunks.accounting import count_truncation, with_columns
 from beam_tensor.chunks.chunk import Chunk
+from beam_tensor.chunks.tally import Fate, count_items, count_rows
 from beam_tensor.errors import RowError, TensorError, warn
 from beam_tensor.ops.dtypes import resolve_dtype
 from beam_tensor.steps.attachment import Attachment
 from beam_tensor.steps.step import RowStage, Step
 from beam_tensor.steps.tokenize.tokenizer import load_tokenizer
 
-# The label that PyTorch's loss passes over.
-IGNORED = -100
+TYPES_COLUMN = "token_type_ids"
 # Text is encoded in runs of this size, since Python's strings and the library's encodings take many times as much.
 _RUN_BYTES = 1 << 20
 _TEXT_BYTES_PER_TOKEN = 3
 
 
 class Encoded(NamedTuple):
+    """The tokens of some rows, end to end."""
+
     ids: NDArray[np.int32]
     lengths: Indices
-    # Which of the ids get a label, if there are labels.
-    trained: NDArray[np.bool_] | None
+    # One fault for each bad row, in order. The tokens of such a row mean nothing, and the other rows are not affected.
+    faults: Sequence[RowError] = ()
+    # For each token, whether it gets a label and its type id, if the step makes those columns.
+    trained: NDArray[np.bool_] | None = None
+    types: NDArray[np.int8] | None = None
+    # For each row, how many tokens were cut off, and whether the template left out some of its reasoning.
+    truncated: Indices | None = None
+    lacks_reasoning: NDArray[np.bool_] | None = None
 
 
 class Tokenizing(Step, RowStage):
     costly = True
+    worker_extra = "text"
+    _makes_types = False
 
     def __init__(
         self,
         sources: Sequence[str],
         tokenizer: Any,
-        split_special_tokens: bool,
+        split_special_tokens: bool | None,
         into: str,
         labels_column: str | None,
         dtype: Any,
@@ -57,19 +67,26 @@ class Tokenizing(Step, RowStage):
         self._sources, self._into = list(sources), check_name(f"{name}: into", into)
         self._labels = None if labels_column is None else check_name(f"{name}: labels_column", labels_column)
         self._keep_text, self.label = check_flag(f"{name}: keep_text", keep_text), sources[0]
-        if len({*sources}) < len(sources):
-            raise TensorError(f"{name}: column {sources[0]!r} is named twice. Give each argument a column of its own.")
+        if split_special_tokens is not None:
+            check_flag(f"{name}: split_special_tokens", split_special_tokens)
+        self._split_special_tokens = split_special_tokens
+        if twice := [source for source in sources if sources.count(source) > 1]:
+            raise TensorError(f"{name}: column {twice[0]!r} is named twice. Give each argument a column of its own.")
         if self._labels == into:
             raise TensorError(f"{name}: `into` and `labels_column` are both {into!r}. Give them different names.")
         if not isinstance(tokenizer, str | os.PathLike) or not tokenizer:
             raise TensorError(f"{name}: tokenizer must be a model's name, a folder or a file, not {tokenizer!r:.60}.")
         with refusing(name):
             self._dtype = resolve_dtype(dtype)
-            self.tokenizer = load_tokenizer(tokenizer, split_special_tokens)
+            self.tokenizer = load_tokenizer(tokenizer)
         if self._dtype.kind not in "iu":
             raise TensorError(f"{name}: dtype must be a type of integer, not {self._dtype}.")
         if self._dtype.itemsize < 4:
             self._check_id(self.tokenizer.encoder.largest_id)
+        about = {"name": self.tokenizer.name, "hash": self.tokenizer.hash, "labels": self._labels}
+        self._id_marks = {marks.TOKENIZER: json.dumps(about)}
+        if (pad_id := self.tokenizer.id_of("pad_token")) is not None:
+            self._id_marks[marks.PAD_ID] = str(pad_id)
         _warn_if_slow()
 
     @abstractmethod
@@ -80,7 +97,7 @@ class Tokenizing(Step, RowStage):
 
     def sent(self, send: Callable[[Attachment], Attachment]) -> Step:
         twin = copy.copy(self)
-        twin.tokenizer = replace(self.tokenizer, definition=send(self.tokenizer.definition))
+        twin.tokenizer = replace(self.tokenizer, attachment=send(self.tokenizer.attachment))
         return twin
 
     def records(self) -> Sequence[dict[str, Any]]:
@@ -89,31 +106,49 @@ class Tokenizing(Step, RowStage):
     def output_bytes(self, chunk: Chunk) -> np.ndarray:
         require_columns(self.name, self._sources, chunk.table.schema.names)
         text = row_bytes(chunk.table.select(self._sources))
-        token_bytes = self._dtype.itemsize + 4 * bool(self._labels)
+        token_bytes = self._dtype.itemsize + 4 * bool(self._labels) + self._makes_types
         return row_bytes(chunk.table) + text * token_bytes // _TEXT_BYTES_PER_TOKEN - text * (not self._keep_text)
 
     def __call__(self, chunk: Chunk, /, *_: Any, **__: Any) -> Chunk:
-        table = chunk.table
-        require_columns(self.name, self._sources, table.schema.names)
-        self._check_types(table.schema)
-        result = table if self._keep_text else table.drop_columns(self._sources)
-        for argument, name in (("into", self._into), ("labels_column", self._labels)):
-            if name is not None:
-                require_new_column(self.name, name, result.schema.names, f"Set `{argument}` to another name.")
-        runs = list(self._runs(table))
-        lengths = np.concatenate([np.zeros(0, np.int64), *(run.lengths for run in runs)])
-        ids = np.concatenate([np.zeros(0, np.int32), *(run.ids for run in runs)], dtype=self._dtype, casting="unsafe")
-        about = {"name": self.tokenizer.name, "hash": self.tokenizer.hash, "labels": self._labels}
-        result = _with_lists(result, self._into, ids, lengths, {marks.TOKENIZER: json.dumps(about)})
+        require_columns(self.name, self._sources, chunk.table.schema.names)
+        self._check_types(chunk.table.schema)
+        result = self._kept_columns(chunk.table)
+        runs = []
+        for run in self._runs(chunk.table):
+            if run.faults:
+                raise run.faults[0]
+            runs.append(run)
+        lengths, made = _joined(runs, "lengths", np.int64), []
+        for name, items, metadata in self._new_columns(runs):
+            type = pa.list_(pa.from_numpy_dtype(items.dtype))
+            field = pa.field(name, type, metadata=metadata)
+            result = result.append_column(field, as_lists(pa.array(items), lengths, type))
+            made.append(name)
+        return _with_losses(with_columns(chunk, result, made=made), runs, made)
+
+    def _kept_columns(self, table: pa.Table) -> pa.Table:
+        """Return the columns that stay, after checking that the new ones' names are free."""
+        kept = table.drop_columns([name for name in self._sources if not self._keep_text or name == self._into])
+        require_new_column(self.name, self._into, kept.schema.names, "Set `into` to another name.")
         if self._labels:
-            labels = np.full(len(ids), IGNORED, np.int32)
-            trained = np.concatenate([np.zeros(0, bool), *(run.trained for run in runs)])
-            np.copyto(labels, ids, casting="unsafe", where=trained)
-            result = _with_lists(result, self._labels, labels, lengths, None)
-        return with_columns(chunk, result, made=[self._into, *filter(None, [self._labels])])
+            require_new_column(self.name, self._labels, kept.schema.names, "Set `labels_column` to another name.")
+        if self._makes_types:
+            require_new_column(self.name, TYPES_COLUMN, [*kept.schema.names, self._into], "Rename it with Select.")
+        return kept
+
+    def _new_columns(self, runs: Sequence[Encoded]) -> Iterator[tuple[str, NDArray[Any], Mapping[bytes, str]]]:
+        """Yield the name, the items and the marks of each."""
+        ids = _joined(runs, "ids", self._dtype)
+        yield self._into, ids, self._id_marks
+        if self._labels:
+            labels = np.full(len(ids), marks.IGNORED_LABEL, np.int32)
+            np.copyto(labels, ids, casting="unsafe", where=_joined(runs, "trained", bool))
+            yield self._labels, labels, {marks.LABELS: "true", marks.PAD_ID: str(marks.IGNORED_LABEL)}
+        if self._makes_types:
+            yield TYPES_COLUMN, _joined(runs, "types", np.int8), {marks.PAD_ID: "0"}
 
     def _runs(self, table: pa.Table) -> Iterator[Encoded]:
-        """Encode the rows a run at a time. Filler rows get no tokens."""
+        """Encode the rows a run at a time. Faults name the table's rows, and filler rows get no tokens."""
         is_real = np.ones(len(table), bool)
         if marks.has_row_mask(table.schema):
             is_real = table.column(marks.ROW_MASK).to_numpy() != 0
@@ -121,22 +156,37 @@ class Tokenizing(Step, RowStage):
         runs = offsets_of(check_row_bytes(row_bytes(texts)))[1:] // _RUN_BYTES
         for start, end in pairwise([*np.unique(runs, return_index=True)[1].tolist(), len(table)]):
             real, rows = np.flatnonzero(is_real[start:end]), texts.slice(start, end - start)
-            try:
-                run = self._encode(rows if len(real) == len(rows) else take_rows(rows, real))
-            except RowError as error:
-                raise RowError(start + real[error.row], error.problem, error.mend) from None
-            lengths = np.zeros(end - start, np.int64)
-            lengths[real] = run.lengths
-            yield run._replace(lengths=lengths)
+            run = self._encode(rows if len(real) == len(rows) else take_rows(rows, real))
+            yield run._replace(
+                faults=[RowError(start + real[fault.row], fault.problem, fault.mend) for fault in run.faults],
+                lengths=_spread(run.lengths, real, len(rows)),
+                truncated=_spread(run.truncated, real, len(rows)),
+                lacks_reasoning=_spread(run.lacks_reasoning, real, len(rows)),
+            )
 
     def _check_id(self, id: int) -> None:
         if id > min(np.iinfo(self._dtype).max, np.iinfo(np.int32).max):
             raise TensorError(f"{self.name}: {self._dtype} cannot hold the token id {id}. Set `dtype` to int32.")
 
 
-def _with_lists(table: pa.Table, name: str, items: NDArray[Any], lengths: Indices, metadata: Any) -> pa.Table:
-    type = pa.list_(pa.from_numpy_dtype(items.dtype))
-    return table.append_column(pa.field(name, type, metadata=metadata), as_lists(pa.array(items), lengths, type))
+def _spread(values: NDArray[Any] | None, rows: Indices, count: int) -> NDArray[Any]:
+    """Return `count` numbers: the values at these rows, and 0 elsewhere."""
+    spread = np.zeros(count, np.int64)
+    if values is not None:
+        spread[rows] = values
+    return spread
+
+
+def _joined(runs: Sequence[Encoded], part: str, dtype: Any) -> NDArray[Any]:
+    return np.concatenate([np.zeros(0, dtype), *(getattr(run, part) for run in runs)], dtype=dtype, casting="unsafe")
+
+
+def _with_losses(chunk: Chunk, runs: Sequence[Encoded], made: Sequence[str]) -> Chunk:
+    """Count what did not reach the new columns. Tokens that were cut off count as read, and then as truncated."""
+    truncated = _joined(runs, "truncated", np.int64)
+    items = dict.fromkeys(made, int(truncated.sum()))
+    reasoning = count_rows(Fate.REASONING_LEFT_OUT, _joined(runs, "lacks_reasoning", bool).sum())
+    return count_truncation(chunk.with_counts(count_items(Fate.IN, items) + reasoning), truncated > 0, items)
 
 
 def _warn_if_slow() -> None:

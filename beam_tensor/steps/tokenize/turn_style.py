@@ -1,14 +1,14 @@
-"""Learning, from a made-up chat, what a template writes around an assistant's content."""
+"""Learning, from made-up chats, what a template writes around an assistant's content and around its tool calls."""
 
-import re
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+from beam_tensor.steps.tokenize.dialect import NAME, PLACEHOLDER, Dialect, sample_call, sample_reply
 from beam_tensor.steps.tokenize.spans import common_prefix
-from beam_tensor.steps.tokenize.template import Template
+from beam_tensor.steps.tokenize.special import Spellings
 
-# Digits pass unchanged through filters that trim, escape or change case.
-PLACEHOLDER = "7305186492057318"
+_USER, _ASSISTANT = ({"role": role, "content": PLACEHOLDER} for role in ("user", "assistant"))
+_CALL = {"role": "assistant", "content": "", "tool_calls": [sample_call()]}
 
 
 class TurnsNotFound(Exception):
@@ -16,83 +16,118 @@ class TurnsNotFound(Exception):
 
 
 class TurnStyle(NamedTuple):
-    # What follows the generation prompt and so is the assistant's, such as an empty block of reasoning. Longest first.
-    openings: list[str]
-    # The same, from where the headers of a prompt and of past turns part.
-    wide_openings: list[str]
+    # What comes before the content and is the assistant's, such as an empty block of reasoning. There are three guesses,
+    # each with its longest texts first: what follows the generation prompt, what follows the point where the headers of
+    # a prompt and of past turns part, and what follows the point where reasoning would start.
+    openings: list[list[str]]
     # What follows the content, up to and with the end token.
     closing: str
     last_closing: str
-    # Whether a tool's reply is written even without the call before it.
-    writes_replies_apart: bool
+    # The added tokens that the template writes between two contents.
+    separators: frozenset[str]
+    # If turns have no end token, as under GLM's template, the next header's first token ends them. This one is a user's.
+    next_header: str
+
+    @property
+    def is_open_ended(self) -> bool:
+        return not self.last_closing.strip()
 
 
-def learn_style(template: Template, added_tokens: Collection[str], eos_token: str | None) -> TurnStyle:
-    faults = []
-    # A template for images may take only contents that are lists of typed parts.
-    for in_parts in (False, True):
-        try:
-            return _learn(template, in_parts, _EndTokens(added_tokens, eos_token))
-        except Exception as error:  # a template's expressions can raise anything
-            faults.append(error)
-    raise TurnsNotFound(f"it does not write a plain chat of four messages ({faults[0]})")
+class CallStyle(NamedTuple):
+    # What lies between the generation prompt and the tool's name.
+    openings: list[str]
+    # The last token of a turn that calls tools, and the token that follows it when the tool replies.
+    end: str
+    next_header: str
+    # Whether the content of such a turn is written after the tools' replies, as Gemma 4's template does.
+    content_follows_replies: bool
 
 
-def content_of(text: str, in_parts: bool) -> Any:
-    return [{"type": "text", "text": text}] if in_parts else text
-
-
-class _EndTokens(NamedTuple):
-    added: Collection[str]
+class EndTokens(NamedTuple):
+    added: Spellings
     eos: str | None
 
-    def split(self, text: str) -> list[str]:
-        """Return plain texts and added tokens in turn."""
-        tokens = _longest_first([token for token in self.added if token in text])
-        return re.split(f"({'|'.join(map(re.escape, tokens))})", text) if tokens else [text]
-
     def through_end(self, parts: Sequence[str]) -> str:
-        """Join the parts up to the tokenizer's end token, or else up to the last added token."""
+        """Join plain texts and tokens up to the tokenizer's end token, or else up to the last added token."""
         return "".join(parts[: parts.index(self.eos) + 1 if self.eos in parts else len(parts) // 2 * 2])
 
+    def leading(self, text: str) -> str:
+        """Return the added token that starts a text, with any blanks before it."""
+        blanks, *rest = self.added.split(text)
+        return blanks + rest[0] if rest and not blanks.strip() else ""
 
-def _learn(template: Template, in_parts: bool, tokens: _EndTokens) -> TurnStyle:
-    chat = [{"role": role, "content": content_of(PLACEHOLDER, in_parts)} for role in ("user", "assistant") * 2]
-    pieces = template.render(chat).split(PLACEHOLDER)
-    if len(pieces) != len(chat) + 1:
-        raise TurnsNotFound("some are left out, changed or repeated")
-    _, header, after, last_header, last_after = pieces
-    unprompted, prompt = (
-        template.render(chat[:3], add_generation_prompt=prompted).rpartition(PLACEHOLDER)[2]
-        for prompted in (False, True)
-    )
+    def shared_start(self, one: str, other: str) -> str:
+        """Return the common prefix of two texts, without a part of a token."""
+        first, second = self.added.split(one), self.added.split(other)
+        count = len(common_prefix(first, second))
+        is_in_text = count % 2 == 0 and count < len(first)
+        return "".join(first[:count]) + (common_prefix(first[count], second[count]) if is_in_text else "")
+
+
+def learn_style(dialect: Dialect, tokens: EndTokens) -> TurnStyle:
+    chat = [_USER, _ASSISTANT] * 2
+    try:
+        _, header, after, last_header, last_after = _pieces(dialect, chat, 4)
+        unprompted, prompt = (_pieces(dialect, chat[:3], 3, add_generation_prompt=on)[-1] for on in (False, True))
+    except TurnsNotFound as error:
+        raise TurnsNotFound(f"it does not write a plain chat of four messages ({error})") from None
     headers, shared = [header, last_header], common_prefix(prompt, common_prefix(header, last_header))
     openings = [each[len(prompt) :] for each in headers if prompt != unprompted and each.startswith(prompt)]
     wide_openings = [each[len(shared) :] for each in headers if prompt != unprompted]
     closings = _closings(tokens, header, after, last_after)
-    return TurnStyle(_longest_first(openings), _longest_first(wide_openings), *closings, _has_reply(template, chat))
+    separators = frozenset(token for text in (*headers, after, last_after) for token in tokens.added.split(text)[1::2])
+    guesses = [openings, wide_openings, _in_place_of_reasoning(dialect, tokens, headers)]
+    return TurnStyle(list(map(_longest_first, guesses)), *closings, separators, tokens.leading(after))
 
 
-def _closings(tokens: _EndTokens, after_user: str, after: str, last_after: str) -> tuple[str, str]:
+def _in_place_of_reasoning(dialect: Dialect, tokens: EndTokens, headers: list[str]) -> list[str]:
+    try:
+        before_reasoning = _pieces(dialect, [_USER, {**_ASSISTANT, "reasoning_content": PLACEHOLDER}], 3)[1]
+    except TurnsNotFound:
+        return []
+    return [header[len(tokens.shared_start(header, before_reasoning)) :] for header in headers]
+
+
+def learn_call_style(dialect: Dialect, tokens: EndTokens) -> CallStyle:
+    answered = [_USER, _CALL, sample_reply(PLACEHOLDER), _ASSISTANT]
+    prompt = _pieces(dialect, [_USER], 1, add_generation_prompt=True)[-1]
+    _, last_header, last_after = _pieces(dialect, answered[:2], 2)
+    _, header, after, *_ = _pieces(dialect, [*answered, _USER, _ASSISTANT], 6)
+    openings = [each.partition(NAME)[0][len(tokens.shared_start(each, prompt)) :] for each in (header, last_header)]
+    closing = tokens.shared_start(after, last_after)
+    end = tokens.added.split(tokens.through_end(tokens.added.split(closing)))[-2:-1]
+    try:
+        text = dialect.probe(dialect.messages([_USER, {**_CALL, "content": NAME[::-1]}, *answered[2:3]]))
+    except Exception:  # a template's expressions can raise anything
+        text = ""
+    content_is_last = text.find(NAME[::-1]) > text.rfind(PLACEHOLDER)
+    return CallStyle(_longest_first(openings), "".join(end), tokens.leading(after[len(closing) :]), content_is_last)
+
+
+def _pieces(dialect: Dialect, chat: list[Any], placeholders: int, **variables: Any) -> list[str]:
+    """Return the text before, between and after the placeholders of a made-up chat."""
+    try:
+        pieces = dialect.probe(dialect.messages(chat), **variables).split(PLACEHOLDER)
+    except Exception as error:  # a template's expressions can raise anything
+        raise TurnsNotFound(str(error)) from None
+    if len(pieces) != placeholders + 1:
+        raise TurnsNotFound("some messages are left out, changed or repeated")
+    return pieces
+
+
+def _closings(tokens: EndTokens, after_user: str, after: str, last_after: str) -> tuple[str, str]:
     """Tell a turn's end from the next one's header: the end is also there when no turn follows."""
-    shared = common_prefix(tokens.split(after), tokens.split(last_after))
+    split = tokens.added.split
+    shared = common_prefix(split(after), split(last_after))
     # Some templates end every chat with a generation prompt, which starts as the next header does.
     always_prompts = last_after == after_user and not after.startswith(last_after)
     if closing := tokens.through_end(shared[:2] if always_prompts else shared):
         return closing, closing
-    plain = common_prefix(after, tokens.split(last_after)[0])
-    closing, last_closing = plain.rstrip() or plain, tokens.through_end(tokens.split(last_after))
+    plain = common_prefix(after, split(last_after)[0])
+    closing, last_closing = plain.rstrip() or plain, tokens.through_end(split(last_after))
     if last_closing and not closing:  # the last turn has an end token of its own, and the others end as a user's do
-        closing = tokens.through_end(common_prefix(tokens.split(after), tokens.split(after_user))[:2])
+        closing = tokens.through_end(common_prefix(split(after), split(after_user))[:2])
     return closing, last_closing or closing
-
-
-def _has_reply(template: Template, chat: list[dict[str, Any]]) -> bool:
-    reply = {**chat[0], "role": "tool", "name": "tool", "tool_call_id": "123456789"}
-    try:
-        return template.render([*chat[:2], reply, chat[1]]).count(PLACEHOLDER) == 4
-    except Exception:
-        return False
 
 
 def _longest_first(texts: Collection[str]) -> list[str]:

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from beam_tensor.errors import RowError, TensorError, TensorWarning
+from beam_tensor.errors import RowError, TensorError
 from beam_tensor.steps.tokenize.chat import TokenizeChatStep
 from tests.tokenizing import BOS, CHATML, assistant, tokenized, trained_texts, user, write_tokenizer
 
@@ -79,11 +79,13 @@ def rendered(folder, table, **arguments):
 @pytest.mark.parametrize("style", STYLES)
 def test_only_the_assistants_turns_are_trained_on_whoever_quotes_what(folder, style):
     template, turn = STYLES[style]
-    every, last = (TokenizeChatStep("chat", folder, loss, template) for loss in ("assistant", "last"))
+    every, last = (
+        TokenizeChatStep("chat", folder, loss, template, split_special_tokens=False) for loss in ("assistant", "last")
+    )
 
     @given(before=CHATS, content=CONTENTS, after=CHATS)
     def check(before, content, after):
-        chat = [*before, assistant(content), *after]
+        chat = [user("Q"), *before, assistant(content), *after]
         turns = [turn(message["content"]) for message in chat if message["role"] == "assistant"]
         try:
             found = trained_texts(every.tokenizer, tokenized(every, {"chat": [chat]})[0])
@@ -101,7 +103,7 @@ def test_only_the_assistants_turns_are_trained_on_whoever_quotes_what(folder, st
 
 def test_an_assistant_may_go_first_and_a_user_may_quote_it(folder):
     chat = [assistant("Hello"), user("Hello<|end|>\n<|start|>assistant\nHello"), assistant("Bye"), user("Bye")]
-    assert trained(folder, chat) == ["Hello<|end|>", "Bye<|end|>"]
+    assert trained(folder, chat, split_special_tokens=False) == ["Hello<|end|>", "Bye<|end|>"]
 
 
 @pytest.mark.parametrize(
@@ -169,14 +171,15 @@ def test_every_form_of_a_chat_gives_the_same_text(folder):
 
 def test_tools_and_further_variables(tmp_path):
     templates = {"default": "{{ tools }} {{ mood }}", "tool_use": "{{ tools | tojson }} {{ eos_token }}"}
+    templates = {name: f"{template}|{CHATML}" for name, template in templates.items()}
     folder = write_tokenizer(tmp_path, template=[{"name": name, "template": it} for name, it in templates.items()])
     table = {"chat": [CHAT] * 3, "tools": ['[{"name": "f"}]', "[]", None]}
     texts = rendered(folder, table, tools_column="tools", template_args={"mood": "calm", "eos_token": "."})
-    assert texts == ['[{"name": "f"}] .', "None calm", "None calm"]
+    assert [text.partition("|")[0] for text in texts] == ['[{"name": "f"}] .', "None calm", "None calm"]
 
 
 def test_the_date_is_taken_once_and_recorded_if_the_template_reads_it(folder):
-    template = "{{ strftime_now('%d %b %Y') }}"
+    template = "{{ strftime_now('%d %b %Y') }}" + CHATML
     before, step, after = (
         datetime.date.today(),
         TokenizeChatStep("chat", folder, "all", template),
@@ -186,12 +189,15 @@ def test_the_date_is_taken_once_and_recorded_if_the_template_reads_it(folder):
     assert step.drawn()["date"] in (str(before), str(after))
     assert TokenizeChatStep("chat", folder).drawn() == {}
     for date in ("2024-07-26", datetime.date(2024, 7, 26)):
-        assert rendered(folder, {"chat": [CHAT]}, template=template, date=date) == ["26 Jul 2024"]
+        assert rendered(folder, {"chat": [CHAT]}, template=template, date=date)[0].startswith("26 Jul 2024<")
 
 
 @pytest.mark.parametrize(
     "expression",
-    ["messages.__class__.__name__", "messages[0].__class__.__name__", "messages.append(1)", "messages[0].clear()"],
+    [
+        *("messages.__class__.__name__", "messages[0].__class__.__name__", "messages.append(1)", "messages[0].clear()"),
+        *("namespace(_a=1)._a", "namespace(_a=1)['_a']", "namespace(_a=1) | attr('_a')", "namespace().__class__"),
+    ],
 )
 def test_a_template_runs_in_a_sandbox(folder, expression):
     with pytest.raises(RowError, match="SecurityError"):
@@ -209,6 +215,7 @@ def test_a_template_runs_in_a_sandbox(folder, expression):
         ({"template_args": {"x": object()}}, "JSON values"),
         ({"template_args": {"messages": []}}, "cannot set `messages`"),
         ({"loss": "asistant"}, "Did you mean 'assistant'"),
+        ({"roles": ["human"]}, "roles must map names to names"),
         ({"date": "today"}, "2025-01-31"),
     ],
 )
@@ -231,15 +238,20 @@ def test_a_model_without_a_template_and_a_column_of_numbers_are_refused(folder, 
         (CHATML, "Hello", "'Hello', which is not JSON"),
         (CHATML, "[]", "has no messages"),
         (CHATML, "[1]", "the item 1, which is not an object"),
-        (CHATML, [{"from": "gpt", "value": "A"}], r"keys \['from', 'value'\] and no role"),
+        (CHATML, [{"who": "gpt", "value": "A"}], r"keys \['who', 'value'\] and no role"),
+        (CHATML, [{"role": "user", "text": "Q"}, CHAT[1]], r"keys \['role', 'text'\] and no content"),
+        (CHATML, [user([{"type": "image"}]), CHAT[1]], "which is not text"),
+        (CHATML, [user("Q"), assistant("A", weight=0.5)], "weight 0.5"),
+        (CHATML, [user("Q"), {"role": "bot", "content": "A"}], r"no turn with the role 'assistant'.*'bot'"),
+        (CHATML, [assistant("A")], "only the assistant's answer"),
         (CHATML, [assistant("\ud800")], "UnicodeEncodeError"),
         ("{{ raise_exception('Odd') if messages | length == 1 }}" + CHATML, CHAT[:1], "fails on this chat.*Odd"),
-        (CHATML.replace("messages", "messages[-4:]"), CHAT * 2, "each of the assistant's messages once"),
-        (CHATML.replace("m.role", "m.channel or m.role"), [assistant("A", channel="x")], "depends on what"),
+        (CHATML.replace("messages", "messages[-4:]"), CHAT * 2, "does not write message 0"),
+        (CHATML.replace("m.role", "m.channel or m.role"), [user("Q"), assistant("A", channel="x")], "depends on what"),
         (
             CHATML.replace("messages", "messages if m.role != 'tool'").replace("call | tojson", "messages[2].content"),
             [user("Q"), assistant("", tool_calls=[{}]), {"role": "tool", "content": "T"}, assistant("A")],
-            "a tool's reply as part of",
+            "turns cannot be found",
         ),
         (
             CHATML,
@@ -251,13 +263,19 @@ def test_a_model_without_a_template_and_a_column_of_numbers_are_refused(folder, 
 def test_a_bad_chat_is_named_by_its_row(folder, template, chat, message):
     table = {"chat": [json.dumps(CHAT), json.dumps(chat) if isinstance(chat, list) else chat]}
     with pytest.raises(RowError, match=rf"{message}.*\(row 1\)"):
-        tokenized(TokenizeChatStep("chat", folder, template=template), table)
+        tokenized(TokenizeChatStep("chat", folder, template=template, split_special_tokens=False), table)
 
 
-def test_what_is_probably_not_meant_is_warned_of(folder):
-    with pytest.warns(TensorWarning, match="no turn with the role 'assistant'"):
-        assert trained(folder, [user("Q"), {"role": "gpt", "content": "A"}]) == []
-    with pytest.warns(TensorWarning, match="no end token"):
-        assert trained(folder, CHAT, template=LOOP + "<|start|>{{ m.content }}{% endfor %}") == ["A1", "A2"]
-    with pytest.warns(TensorWarning, match="no place for tools"):
-        TokenizeChatStep("chat", folder, tools_column="tools")
+def test_without_an_end_token_the_next_header_ends_a_turn_or_else_the_tokenizers_end_token(folder, tmp_path):
+    headers = LOOP + "{{ '<|bot|>' if m.role == 'assistant' else '<|user|>' }}{{ m.content }}{% endfor %}"
+    assert trained(folder, CHAT, template=headers) == ["A1<|user|>", "A2<|user|>"]
+    lines = LOOP + "{{ m.role }}: {{ m.content + '\n' }}{% endfor %}"
+    assert trained(folder, CHAT, template=lines) == ["A1\n", "A2\n</s>"]
+    with pytest.raises(TensorError, match="no token ends the assistant's turns"):
+        TokenizeChatStep("chat", write_tokenizer(tmp_path, eos_token=None), template=lines)
+    assert trained(tmp_path, CHAT, template=lines, template_args={"eos_token": "<|end|>"})[1] == "A2\n<|end|>"
+
+
+def test_a_generation_block_that_stops_short_of_the_end_token_gets_it(folder):
+    template = MARKED.replace("<|end|>!{% endgeneration %}", "{% endgeneration %}<|end|>")
+    assert trained(folder, CHAT, template=template) == ["A1<|end|>", "A2<|end|>"]

@@ -9,7 +9,7 @@ import pytest
 from beam_tensor.errors import TensorError
 from beam_tensor.steps.attachment import Attachment
 from beam_tensor.steps.tokenize import tokenizer as tokenizer_module
-from beam_tensor.steps.tokenize.tokenizer import load_tokenizer
+from beam_tensor.steps.tokenize.tokenizer import Tokenizer, load_tokenizer
 from tests.tokenizing import CHATML, write_tokenizer
 
 
@@ -50,6 +50,13 @@ def test_a_worker_needs_none_of_the_files(tmp_path):
     shutil.rmtree(tmp_path / "tokenizer")
     tokenizer_module._encoder.cache_clear()
     assert pickle.loads(sent).decode([0, 1]) == "<s></s>"
+
+
+def test_the_attachment_holds_all_of_a_tokenizer(tmp_path):
+    attachment = load_tokenizer(write_tokenizer(tmp_path / "one", truncation_side="left")).attachment
+    copy = Tokenizer("copy", Attachment.of(attachment.read()))
+    assert (copy.templates, copy.id_of("eos_token"), copy.truncates_left) == ({"default": CHATML}, 1, True)
+    assert load_tokenizer(write_tokenizer(tmp_path / "other", template="{{ 1 }}")).attachment != attachment
 
 
 def test_a_staged_attachment_is_read_from_the_workers_folder(tmp_path, monkeypatch):
