@@ -5,6 +5,6 @@ steps:
   - slice: {columns: [input_ids, labels], stop: 2048}
   - filter: {where: "list_max(labels) >= 0"}  # the cut may leave nothing to train on
   - shuffle: {seed: 7}
-  - pack: {columns: [input_ids, labels], length: 2048, value: {labels: -100}}
+  - pack: {columns: [input_ids, labels], length: 2048}
   - batch: {size: 2}
 output: out-chats/

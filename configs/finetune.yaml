@@ -4,10 +4,6 @@ steps:
   - slice: {columns: [input_ids, labels], stop: 4096}
   - filter: {where: "list_max(labels) >= 0"}  # the cut may leave nothing to train on
   - shuffle: {seed: 7}
-  - pack:
-      columns: [input_ids, labels]
-      length: 4096
-      value: {input_ids: 50256, labels: -100}  # no loss on padding
-      first_value: {labels: -100}              # and none across a boundary
+  - pack: {columns: [input_ids, labels], length: 4096}
   - batch: {size: 8}
 output: out-finetune/

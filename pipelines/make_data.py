@@ -5,7 +5,7 @@ dialogues the same, with labels: the ids, but -100 on the prompt that opens each
 text      text: about 1.3 kB of made-up words
 books     content: the same, and each tenth row is a copy of the one before
 chats     messages: one to four questions, each with an answer
-pairs     chosen and rejected: chats of one question, with two different answers
+pairs     prompt: a question; chosen and rejected: chats of that question, with two different answers
 clicks    user, and parallel lists items and dwell with geometric lengths of mean 12
 frames    features: 50 to 400 frames of 80 floats
 events    one row an event, in no order: user (skewed, about 25 events each), item (Zipf-like text), time and kind
@@ -58,7 +58,7 @@ def chats(random: np.random.Generator, rows: int) -> Columns:
 
 def pairs(random: np.random.Generator, rows: int) -> Columns:
     turns, offsets, questions = _turns(random, 4 * rows), _offsets(np.full(rows, 2)), 4 * np.arange(rows)
-    return {
+    return {"prompt": turns.field("content").take(questions)} | {
         name: pa.ListArray.from_arrays(offsets, turns.take(np.column_stack([questions, questions + answer]).ravel()))
         for name, answer in (("chosen", 1), ("rejected", 3))
     }

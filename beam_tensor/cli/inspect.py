@@ -59,6 +59,9 @@ def _show_input(findings: dict[str, Any]) -> None:
     for sequences in findings["sequences"]:
         _show_sequences(sequences, findings["rows"])
     print()
+    if raw and raw["doubt"]:
+        print(printable(f"No job file is suggested, because {raw['doubt']}."))
+        return
     show("A job file to start from", [])
     print(*map(printable, findings["job"].splitlines()), sep="\n")
 

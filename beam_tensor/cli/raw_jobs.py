@@ -3,19 +3,25 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from beam_tensor.cli.recognition import PAIR, Recognised
+from beam_tensor.cli.text_shapes import PAIR, Recognised
 
 Steps = list[dict[str, Any]]
 
 TEXT_TOKENIZER, CHAT_TOKENIZER = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
+# The template of the chat model above has no place for tools, and that text model has no form for pairs.
+TOOL_TOKENIZER, PAIR_TOKENIZER = "Qwen/Qwen2.5-0.5B-Instruct", "google-bert/bert-base-cased"
 SHUFFLE = {"shuffle": {"seed": 7}}
-_HISTORY, _CONTEXT = 50, 1024
+_HISTORY, _CONTEXT, _ENCODER_CONTEXT = 50, 1024, 512
+_OPTIONAL = ("tools", "system", "context")
 
 
 def raw_steps(data: Recognised, with_nulls: Collection[str]) -> Steps:
-    needed = [name for part, name in data.columns.items() if name in with_nulls and part != "tools"]
+    needed = [name for part, name in data.columns.items() if name in with_nulls and part not in _OPTIONAL]
     where = " AND ".join(f"{_quoted(name)} IS NOT NULL" for name in needed)
-    steps = {"chats": _chat_steps, "events": _event_steps, "text": _text_steps}[data.kind](data.columns)
+    if data.kind == "chats":
+        steps = _chat_steps(data)
+    else:
+        steps = _event_steps(data.columns) if data.kind == "events" else _text_steps(data.columns)
     return [{"filter": {"where": where}}, *steps] if where else steps
 
 
@@ -44,46 +50,64 @@ def _event_steps(columns: Mapping[str, str]) -> Steps:
 
 
 def _text_steps(columns: Mapping[str, str]) -> Steps:
+    if "prompt" in columns:
+        options = {"tokenizer": TEXT_TOKENIZER, "prompt_column": columns["prompt"]}
+        if "rejected" in columns:
+            return _pair_steps("tokenize", options, with_labels=True)
+        return _fine_tuning({"tokenize": {"column": columns["text"], **options}})
     options = {"tokenizer": TEXT_TOKENIZER, "eos": True}
     if "rejected" in columns:
-        prompt = {"prompt_column": columns["prompt"]} if "prompt" in columns else {}
-        return _pair_steps("tokenize", options, prompt, with_labels=bool(prompt))
-    tokenize = {"column": columns["text"], **options}
-    if "prompt" in columns:
-        return _fine_tuning({"tokenize": tokenize | {"prompt_column": columns["prompt"]}})
+        return _pair_steps("tokenize", options, with_labels=False)
     if "label" in columns:  # a row keeps its label, so rows stay apart
-        pad = {"columns": "input_ids", "length": 512, "overflow": "truncate", "mask_column": "attention_mask"}
+        made = ["input_ids"]
+        if "pair" in columns:
+            options, made = {"tokenizer": PAIR_TOKENIZER, "pair_column": columns["pair"]}, [*made, "token_type_ids"]
+        tokenize = {"column": columns["text"], **options, "max_length": _ENCODER_CONTEXT}
+        pad = {"columns": made, "length": _ENCODER_CONTEXT, "mask_column": "attention_mask"}
         return [{"tokenize": tokenize}, SHUFFLE, {"pad": pad}, {"batch": {"size": 32}}]
+    tokenize = {"column": columns["text"], **options}
     pack = {"columns": "input_ids", "length": _CONTEXT, "strategy": "concat"}
     # The second shuffle parts the rows that one long text was cut into.
     return [{"tokenize": tokenize}, SHUFFLE, {"pack": pack}, {"shuffle": {"seed": 8}}, {"batch": {"size": 8}}]
 
 
-def _chat_steps(columns: Mapping[str, str]) -> Steps:
-    tools = {"tools_column": columns["tools"]} if "tools" in columns else {}
-    chats = [name for part, name in columns.items() if part not in ("prompt", "tools")]
+def _chat_steps(data: Recognised) -> Steps:
+    columns, steps = dict(data.columns), []
+    if prompt := _whole_prompt(columns):
+        name = columns.get("prompt") or columns["system"]
+        columns = {part: it for part, it in columns.items() if part not in ("system", "context")} | {"prompt": name}
+        steps = [{"compute": {"columns": {name: prompt}}}, {"select": {"columns": list(columns.values())}}]
+    options: dict[str, Any] = {"tokenizer": TOOL_TOKENIZER if data.calls_tools else CHAT_TOKENIZER}
+    options |= {f"{part}_column": columns[part] for part in ("prompt", "tools") if part in columns}
+    options |= {"roles": dict(data.roles)} if data.roles else {}
     if "rejected" in columns:
-        steps = _pair_steps("tokenize_chat", {"tokenizer": CHAT_TOKENIZER, "loss": "last"}, tools, with_labels=True)
-    else:
-        steps = _fine_tuning({"tokenize_chat": {"column": chats[0], "tokenizer": CHAT_TOKENIZER, **tools}})
-    if "prompt" not in columns:
-        return steps
-    whole = {name: f"list_concat({_quoted(columns['prompt'])}, {_quoted(name)})" for name in chats}
-    return [{"compute": {"columns": whole}}, {"select": {"columns": [*chats, *tools.values()]}}, *steps]
+        return [*steps, *_pair_steps("tokenize_chat", {**options, "loss": "last"}, with_labels=True)]
+    return [*steps, *_fine_tuning({"tokenize_chat": {"column": columns["messages"], **options}})]
 
 
-def _pair_steps(step: str, options: Mapping[str, Any], shared: Mapping[str, str], with_labels: bool) -> Steps:
-    """Both answers stay in one row. `shared` has the arguments that name a column which both of them need."""
-    # Tokenising uses a column up, so the second answer gets a copy.
-    copies = {argument: f"rejected_{name}" for argument, name in shared.items()}
-    steps: Steps = [{"compute": {"columns": {copies[key]: _quoted(name)}}} for key, name in shared.items()]
-    pads, measured = [], []
-    for side, inputs in zip(PAIR, (shared, copies), strict=True):
-        labels = f"{side}_labels"
-        names = [side, labels] if with_labels else [side]
-        labelling, ignored = ({"labels_column": labels}, {"value": {labels: -100}}) if with_labels else ({}, {})
-        steps.append({step: {"column": side, "into": side, **labelling, **inputs, **options}})
-        pads.append({"pad": {"columns": names, **ignored, "mask_column": f"{side}_mask"}})
+def _whole_prompt(columns: Mapping[str, str]) -> str | None:
+    """Return the SQL that joins a prompt with its context and its system prompt, if it has either."""
+    texts = {part: _quoted(columns[part]) for part in ("system", "prompt") if part in columns}
+    if "context" in columns:
+        texts["prompt"] = f"concat_ws(repeat(chr(10), 2), {texts['prompt']}, nullif({_quoted(columns['context'])}, ''))"
+    if "system" not in columns:
+        return texts["prompt"] if "context" in columns else None
+    roles = {"system": "system", "prompt": "user"}
+    messages = ", ".join(f"{{role: '{roles[part]}', content: {text}}}" for part, text in texts.items())
+    return f"list_filter([{messages}], lambda m: m.content <> '')"
+
+
+def _pair_steps(step: str, options: Mapping[str, Any], with_labels: bool) -> Steps:
+    """Both answers stay in one row."""
+    steps, pads, measured = [], [], []
+    for side in PAIR:
+        names = [side, f"{side}_labels"] if with_labels else [side]
+        arguments = {"column": side, "into": side, **({"labels_column": names[1]} if with_labels else {}), **options}
+        # The second answer needs the prompt and the tools too.
+        if side == PAIR[0] and options.keys() & {"prompt_column", "tools_column"}:
+            arguments["keep_text"] = True
+        steps.append({step: arguments})
+        pads.append({"pad": {"columns": names, "mask_column": f"{side}_mask"}})
         measured += names
     sizes = {"boundaries": [_CONTEXT // 4, _CONTEXT // 2, _CONTEXT], "max_cells": 8 * _CONTEXT}
     bucket = {"column": measured, "measure": "max", **sizes, "overflow": "drop", "seed": 7}
@@ -92,10 +116,5 @@ def _pair_steps(step: str, options: Mapping[str, Any], shared: Mapping[str, str]
 
 def _fine_tuning(tokenize: dict[str, Any]) -> Steps:
     both = ["input_ids", "labels"]
-    return [
-        tokenize,
-        *cut_with_labels(both, _CONTEXT),
-        SHUFFLE,
-        {"pack": {"columns": both, "length": _CONTEXT, "value": {"labels": -100}, "first_value": {"labels": -100}}},
-        {"batch": {"size": 8}},
-    ]
+    pack = {"pack": {"columns": both, "length": _CONTEXT}}
+    return [tokenize, *cut_with_labels(both, _CONTEXT), SHUFFLE, pack, {"batch": {"size": 8}}]

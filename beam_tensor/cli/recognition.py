@@ -1,71 +1,32 @@
 """Telling raw data by its columns' names, their types and its first rows: chats, an event log or text."""
 
-import json
 import re
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_tensor.arrow.schemas import is_sequence
+from beam_tensor.cli.text_shapes import Recognised, is_text, recognise_chats, recognise_text
 
 # Words in a column's name, the most telling first.
 _KEYS = ("user", "customer", "visitor", "member", "account", "patient", "reviewer", "client", "uid", "session")
 _ITEMS = ("item", "product", "movie", "article", "sku", "asin", "aid", "track", "song", "video", "book")
 _TIMES = ("timestamp", "time", "ts", "datetime", "date")
-# The names of a prompt and of its answer.
-_PROMPTS = (("prompt", "completion"), ("prompt", "response"), ("question", "answer"))
-_LEAST_TEXT_BYTES = 40
-PAIR = ("chosen", "rejected")  # the answers of a preference pair
-
-
-class Recognised(NamedTuple):
-    kind: Literal["chats", "events", "text"]
-    columns: dict[str, str]  # by the part that they play
 
 
 def recognise(sample: pa.Table) -> Recognised | None:
     """Rows that hold lists of numbers are sequences already, whatever else they hold."""
     if any(is_sequence(type) and _holds_numbers(type) for type in sample.schema.types):
         return None
-    return _chats(sample) or _events(sample, by_name=True) or _text(sample) or _events(sample, by_name=False)
-
-
-def is_text(type: pa.DataType) -> bool:
-    return bool(pa.types.is_string(type) or pa.types.is_large_string(type))
+    by_names = recognise_chats(sample) or _events(sample, by_name=True)
+    return by_names or recognise_text(sample) or _events(sample, by_name=False)
 
 
 def _holds_numbers(type: pa.DataType) -> bool:
     if is_sequence(type):
         return _holds_numbers(type.value_type)
     return bool(pa.types.is_integer(type) or pa.types.is_floating(type))
-
-
-def _chats(sample: pa.Table) -> Recognised | None:
-    chats = [name for name in sample.column_names if _holds_messages(sample[name])]
-    if not chats:
-        return None
-    if set(PAIR) <= set(chats):
-        columns = {side: side for side in PAIR}
-    else:
-        columns = {"messages": next((name for name in ("messages", "completion", "chosen") if name in chats), chats[0])}
-    if {"completion", "chosen"} & set(columns.values()) and "prompt" in chats:  # they hold only the answer
-        if not all(is_sequence(sample[name].type) for name in ("prompt", *columns.values())):
-            return None
-        columns = {"prompt": "prompt"} | columns
-    return Recognised("chats", columns | ({"tools": "tools"} if "tools" in sample.column_names else {}))
-
-
-def _holds_messages(column: pa.ChunkedArray) -> bool:
-    if is_sequence(type := column.type):
-        return pa.types.is_struct(type.value_type) and {"role", "content"} <= {field.name for field in type.value_type}
-    if not is_text(type) or column.null_count == len(column):
-        return False
-    try:
-        return "role" in json.loads(column.drop_null()[0].as_py())[0].keys()  # noqa: SIM118 - only an object will do
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return False
 
 
 def _events(sample: pa.Table, by_name: bool) -> Recognised | None:
@@ -103,22 +64,3 @@ def _named(names: Iterable[str], words: tuple[str, ...]) -> str | None:
             if parts & {word, f"{word}id"}:
                 found.append((len(parts - {word, f"{word}id", "id"}), rank, name))
     return min(found)[2] if found else None
-
-
-def _text(sample: pa.Table) -> Recognised | None:
-    sizes = {f.name: pc.mean(pc.binary_length(sample[f.name])).as_py() or 0 for f in sample.schema if is_text(f.type)}
-    if set(PAIR) <= sizes.keys():
-        prompts = [{"prompt": prompt} for prompt, _ in _PROMPTS if prompt in sizes]
-        return Recognised("text", next(iter(prompts), {}) | {side: side for side in PAIR})
-    for prompt, answer in _PROMPTS:
-        if prompt in sizes and answer in sizes:
-            return Recognised("text", {"prompt": prompt, "text": answer})
-    prose = [name for name, size in sizes.items() if size >= _LEAST_TEXT_BYTES and _is_prose(sample[name])]
-    if not (text := "text" if "text" in sizes else max(prose, key=sizes.__getitem__, default=None)):
-        return None
-    return Recognised("text", {"text": text} | ({"label": "label"} if "label" in sample.column_names else {}))
-
-
-def _is_prose(column: pa.ChunkedArray) -> bool:
-    """Unlike a URL or a hash, it has spaces, or is in a script that needs none."""
-    return bool(pc.mean(pc.match_substring_regex(column, r"[^!-~]")).as_py() > 0.5)

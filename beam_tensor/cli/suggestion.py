@@ -8,10 +8,11 @@ import pyarrow as pa
 from ruamel.yaml import YAML
 
 from beam_tensor.arrow.schemas import is_sequence, ragged_levels
+from beam_tensor.chunks.padding import holds_labels
 from beam_tensor.cli.inputs import Settings
 from beam_tensor.cli.lengths import Lengths, power_of_two
 from beam_tensor.cli.raw_jobs import SHUFFLE, Steps, cut_with_labels, raw_steps
-from beam_tensor.cli.recognition import Recognised, is_text
+from beam_tensor.cli.text_shapes import Recognised, is_text
 from beam_tensor.storage.inputs.column_profile import ColumnProfile
 
 Profiles = Mapping[str, ColumnProfile]
@@ -21,15 +22,15 @@ def suggest_job(source: Settings, schema: pa.Schema, profiles: Profiles, groups:
     """`groups` are the ragged columns, by equal lengths."""
     overflow = "truncate" if _may_be_cut(schema, groups) else "drop"
     pads = [_pad_step(names, schema, profiles, overflow) for names in groups]
-    cuts = [step for names, pad in zip(groups, pads, strict=True) for step in _cut_before(names, pad["pad"])]
+    cuts = [step for names, pad in zip(groups, pads, strict=True) for step in _cut_before(names, pad["pad"], schema)]
     return _job(source, [*cuts, SHUFFLE, *pads, {"batch": {"size": 32}}])
 
 
 def suggest_raw_job(source: Settings, data: Recognised, profiles: Profiles, is_json: bool) -> str:
+    """Return no job if the data leaves a doubt, since a wrong one would run just as well."""
+    if data.doubt:
+        return ""
     source = {**source, "columns": list(data.columns.values())}
-    # As structs, tool calls would be given each other's keys. But only lists can be joined to a prompt.
-    if data.kind == "chats" and is_json and "prompt" not in data.columns:
-        source["json_columns"] = list(data.columns.values())
     return _job(source, raw_steps(data, [name for name, profile in profiles.items() if profile.null_rows]))
 
 
@@ -52,8 +53,6 @@ def _pad_step(names: list[str], schema: pa.Schema, profiles: Profiles, overflow:
     levels = [Lengths(counts) for counts in profiles[names[0]].lengths]
     widths = [power_of_two(level.percentile(99)) for level in levels]
     step: dict[str, Any] = {"columns": _one_or_all(names), "length": _one_or_all(widths)}
-    if "labels" in names and pa.types.is_signed_integer(item_type(schema.field("labels").type)):
-        step["value"] = {"labels": -100}  # the label that losses ignore
     if any(level.percentile(100) > width for level, width in zip(levels, widths, strict=True)):
         step["overflow"] = overflow
     if any(profiles[name].null_items for name in names):
@@ -64,8 +63,8 @@ def _pad_step(names: list[str], schema: pa.Schema, profiles: Profiles, overflow:
     return {"pad": step}
 
 
-def _cut_before(names: list[str], pad: Mapping[str, Any]) -> Steps:
-    cuts_labels = "labels" in pad.get("value", {}) and pad.get("overflow") == "truncate"
+def _cut_before(names: list[str], pad: Mapping[str, Any], schema: pa.Schema) -> Steps:
+    cuts_labels = "labels" in names and holds_labels(schema.field("labels")) and pad.get("overflow") == "truncate"
     return cut_with_labels(names, pad["length"]) if cuts_labels and isinstance(pad["length"], int) else []
 
 

@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from beam_tensor.chunks.marks import IGNORED_LABEL
 from beam_tensor.cli.display import plural
 from beam_tensor.cli.values import shorten
 from beam_tensor.errors import TensorError, warn
 from beam_tensor.steps.tokenize.tokenizer import Tokenizer, load_tokenizer
 from beam_tensor.storage.loader.arrays import DecodedRows
-from beam_tensor.storage.loader.tokens import IGNORED_LABEL, Padding, holds_tokens, labels_of, padding_of, tokenizer_of
+from beam_tensor.storage.loader.tokens import Padding, holds_tokens, labels_of, padding_of, tokenizer_of
 
 TRAINED = "⟦", "⟧"
 

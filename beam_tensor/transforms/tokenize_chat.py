@@ -7,11 +7,12 @@ from beam_tensor.steps.tokenize.chat import TokenizeChatStep
 class TokenizeChat(Transform):
     """Write each chat in the model's template, and replace it with token ids and labels. It needs the extra `text`.
 
-    It works on plain tables and in any window. A template needs no `{% generation %}` marks, and one in which the
-    assistant's turns cannot be found is an error.
+    It works on plain tables and in any window. A template needs no `{% generation %}` marks. It is an error if it
+    leaves out a message, a tool or a tool call, or if the assistant's turns cannot be found in what it writes.
 
     Args:
-        column: Lists of messages, each with a `role`, or their JSON text. Null fields of structs are left out.
+        column: Lists of messages, as OpenAI or ShareGPT store them, or their JSON text. After a `prompt_column` it may
+            be the answer's text. A turn with `weight: 0` gets no labels.
         tokenizer: A Hugging Face model's name, its folder, or a `tokenizer.json`. Only the launcher reads it.
         loss: What gets a label other than -100: "assistant" turns with their end tokens, the "last" of them, or "all".
         template: Jinja source in place of the model's.
@@ -21,7 +22,11 @@ class TokenizeChat(Transform):
         into: The column of ids.
         labels_column: The column of labels, which are int32.
         dtype: The integer type of the ids.
-        keep_text: Whether the chats and tools stay.
+        keep_text: Whether the chats, prompts and tools stay, except a column that `into` replaces.
+        split_special_tokens: What a special token's spelling in a chat is: plain text if True, the token if False, and
+            by default an error. The template's own tokens are always tokens.
+        roles: Maps the data's roles to the template's. `human` and `gpt` are known.
+        prompt_column: A user's text, or messages, that come before `column` and are never trained on.
     """
 
     __init__ = arguments_of(TokenizeChatStep)

@@ -1,17 +1,19 @@
 """What `inspect` takes raw data for, and what the job that it suggests makes of it."""
 
 import json
+from collections import defaultdict
+from itertools import groupby
 
 import pyarrow as pa
 import pytest
 
 import beam_tensor as bt
 from beam_tensor.cli.main import execute
-from beam_tensor.cli.raw_jobs import CHAT_TOKENIZER, TEXT_TOKENIZER
+from beam_tensor.cli.raw_jobs import CHAT_TOKENIZER, PAIR_TOKENIZER, TEXT_TOKENIZER, TOOL_TOKENIZER
 from beam_tensor.cli.recognition import recognise
 from beam_tensor.steps.tokenize.tokenizer import load_tokenizer
 from tests.support import read_rows, write_input
-from tests.tokenizing import assistant, trained_texts, user, write_tokenizer
+from tests.tokenizing import CHATML, assistant, trained_texts, user, write_tokenizer
 
 PROSE = "Some words, enough of them to be taken for a text."
 TIMES = pa.array(range(4), pa.timestamp("s"))
@@ -19,14 +21,16 @@ TIMES = pa.array(range(4), pa.timestamp("s"))
 
 @pytest.fixture
 def suggested(tmp_path, monkeypatch, capsys):
-    """Run the job as it is printed, but for its tokenizer, and return the rows."""
+    """Run the job as it is printed, and return the rows. A tiny tokenizer lies in a folder of each model's name."""
     monkeypatch.chdir(tmp_path)
 
     def suggested(path, *flags):
         assert execute(["inspect", str(path), *flags]) == 0
         job = capsys.readouterr().out.partition("A job file to start from\n")[2]
-        for name in (CHAT_TOKENIZER, TEXT_TOKENIZER):
-            job = job.replace(name, write_tokenizer(tmp_path / "model"))
+        for name in (CHAT_TOKENIZER, TEXT_TOKENIZER, "model"):
+            write_tokenizer(name)
+        write_tokenizer(TOOL_TOKENIZER, template="{{ tools | tojson if tools }}" + CHATML)
+        write_tokenizer(PAIR_TOKENIZER, frame=("<s>", "<|end|>"))
         (tmp_path / "job.yaml").write_text(job)
         assert execute(["run", "job.yaml", "--direct_num_workers=1"]) == 0, capsys.readouterr().err
         return read_rows("out")
@@ -54,7 +58,8 @@ def suggested(tmp_path, monkeypatch, capsys):
         ({"url": ["u" * 99], "body": [PROSE], "date": ["2020"]}, ("text", {"text": "body"})),
         ({"user": ["a"], "url": ["b"], "text": [PROSE], "date": ["2020"]}, ("text", {"text": "text"})),
         ({"正文": ["文" * 20]}, ("text", {"text": "正文"})),
-        ({"question": ["a"], "answer": ["b"]}, ("text", {"prompt": "question", "text": "answer"})),
+        ({"question": ["a"], "answer": ["b"]}, ("chats", {"prompt": "question", "messages": "answer"})),
+        ({"question": ["a"], "answer": [" b"]}, ("text", {"prompt": "question", "text": "answer"})),
         ({"prompt": [PROSE], "turns": [[user("a")]]}, ("chats", {"messages": "turns"})),
         ({"chat": [None, json.dumps([user("a")])]}, ("chats", {"messages": "chat"})),
         ({"text": ['["role"]']}, ("text", {"text": "text"})),
@@ -64,7 +69,8 @@ def suggested(tmp_path, monkeypatch, capsys):
     ],
 )
 def test_raw_data_is_recognised(columns, expected):
-    assert recognise(pa.table(columns)) == expected
+    found = recognise(pa.table(columns))
+    assert (found and found[:2]) == expected
 
 
 def test_an_event_log_becomes_histories_with_their_next_items(suggested, tmp_path):
@@ -86,7 +92,7 @@ def test_labelled_texts_keep_a_row_each(suggested, tmp_path):
 
 
 def test_only_answers_are_trained_on_and_one_that_is_cut_off_is_dropped(suggested, tmp_path):
-    (row,) = suggested(write_input(tmp_path / "in", {"prompt": ["a?", "x" * 2000], "completion": ["b", "c"]}))
+    (row,) = suggested(write_input(tmp_path / "in", {"prompt": ["a? ", "x " * 2000], "completion": ["b", "c"]}))
     assert trained_texts(load_tokenizer("model"), row) == ["b</s>"]
 
 
@@ -97,15 +103,102 @@ def test_tool_calls_are_trained_on_as_written(second, suggested, tmp_path):
     (row,) = suggested("chats.jsonl")
     expected = {f"<call>{json.dumps(call)}</call><|end|>" for call in ({"a": 1}, second)}
     assert set(trained_texts(load_tokenizer("model"), row)) == expected
-    assert bt.open_dataset("out", style="transformers")[0]["use_cache"] is False
+    assert len(bt.open_dataset("out", style="transformers")[0]["input_ids"]) == len(chats)
 
 
-@pytest.mark.parametrize("answer", ["completion", "chosen"])
-def test_an_answer_in_a_column_of_its_own_follows_its_prompt(answer, suggested, tmp_path):
-    (tmp_path / "chats.jsonl").write_text(json.dumps({"prompt": [user("why")], answer: [assistant("so")]}))
-    (row,), tokenizer = suggested("chats.jsonl"), load_tokenizer("model")
-    assert tokenizer.decode(row["input_ids"]).startswith("<|start|>user\nwhy")
-    assert trained_texts(tokenizer, row) == ["so<|end|>"]
+def sharegpt(*turns):
+    return [{"from": role, "value": text} for role, text in turns]
+
+
+def written(*turns):
+    """Return a chat as the tiny template writes it, with the trained text in brackets."""
+    return "".join(
+        f"<|start|>{role}\n" + (f"⟦{text}<|end|>⟧\n" if role == "assistant" else f"{text}<|end|>\n")
+        for role, text in turns
+    )
+
+
+WHY, SO, BRIEF = ("user", "why"), ("assistant", "so"), ("system", "Be brief")
+ADD = {"name": "add", "arguments": {"b": 2, "a": 1}}
+PUBLISHED = {
+    "OpenAI": [
+        ({"messages": [user("why"), assistant("so")], "id": 1}, written(WHY, SO)),
+        (
+            {"messages": [user("why"), assistant("no", weight=0), user("why"), assistant("so")]},
+            written(WHY, ("assistant", "no")).translate({ord("⟦"): None, ord("⟧"): None}) + written(WHY, SO),
+        ),
+    ],
+    "typed content": [({"messages": [user([{"type": "text", "text": "why"}]), assistant("so")]}, written(WHY, SO))],
+    "ShareGPT with a system prompt": [
+        ({"conversations": sharegpt(("human", "why"), ("gpt", "so")), "system": system}, written(*first, WHY, SO))
+        for system, first in [("Be brief", [BRIEF]), (None, [])]
+    ],
+    "ShareGPT with tools": [
+        (
+            {
+                "conversations": sharegpt(
+                    ("human", "why"), ("function_call", json.dumps(ADD)), ("observation", "3"), ("gpt", "so")
+                ),
+                "tools": json.dumps([{"name": "add", "description": PROSE}]),
+            },
+            json.dumps([{"name": "add", "description": PROSE}])
+            + written(WHY, ("assistant", f"<call>{json.dumps(ADD)}</call>"), ("tool", "3"), SO),
+        ),
+        ({"conversations": sharegpt(("human", "why"), ("gpt", "so")), "tools": "[]"}, written(WHY, SO)),
+    ],
+    "Alpaca": [
+        ({"instruction": "why", "input": "", "output": "so", "text": PROSE}, written(WHY, SO)),
+        ({"instruction": "Add", "input": "1, 2", "output": "so", "text": PROSE}, written(("user", "Add\n\n1, 2"), SO)),
+    ],
+    "OpenOrca": [({"system_prompt": "Be brief", "question": "why", "response": "so"}, written(BRIEF, WHY, SO))],
+    "GSM8K": [({"question": "why", "answer": "so"}, written(WHY, SO))],
+    "a text that goes on": [({"prompt": "The sky is", "completion": " blue."}, "The sky is⟦ blue.</s>⟧")],
+    "a text prompt with chat answers": [({"prompt": "why", "completion": [assistant("so")]}, written(WHY, SO))],
+    "a prompt beside its chat": [({"prompt": "why", "messages": [user("why"), assistant("so")]}, written(WHY, SO))],
+    "a chat prompt with a text answer": [({"prompt": [user("why")], "response": "so"}, written(WHY, SO))],
+    "prompt and completion in messages": [
+        ({"prompt": [user("why")], "completion": [assistant("so")]}, written(WHY, SO))
+    ],
+    "only the chosen answer": [({"prompt": [user("why")], "chosen": [assistant("so")]}, written(WHY, SO))],
+}
+
+
+@pytest.mark.parametrize("shape", PUBLISHED)
+def test_the_job_for_a_published_shape_trains_on_the_answers_after_all_their_context(shape, suggested, tmp_path):
+    (tmp_path / "data.jsonl").write_text("\n".join(json.dumps(row) for row, _ in PUBLISHED[shape]))
+    (row,), tokenizer, found = suggested("data.jsonl"), load_tokenizer("model"), defaultdict(str)
+    cells = zip(row["segment_ids"], row["labels"], row["input_ids"], strict=True)
+    for (segment, is_trained), run in groupby(cells, key=lambda cell: (cell[0], cell[1] != -100)):
+        text = tokenizer.decode([cell[2] for cell in run])
+        found[segment] += f"⟦{text}⟧" if is_trained else text
+    assert "⟦" not in found.pop(0)
+    assert sorted(found.values()) == sorted(text for _, text in PUBLISHED[shape])
+
+
+@pytest.mark.parametrize(
+    ("row", "doubt"),
+    [
+        ({"prompt": "why", "completion": "no", "label": False}, "what part 'label' plays"),
+        ({"question": "why", "choices": ["so", "no"], "answer": "A"}, "what part 'choices' plays"),
+        ({"article": PROSE, "highlights": PROSE}, "how these texts go together"),
+        ({"messages": [user("why"), {"role": "Ada", "content": "so"}]}, "who speaks as 'Ada'"),
+        ({"messages": [user("why")]}, "no answers"),
+        ({"topic": "why", "completion": [assistant("so")]}, "which column holds the prompts"),
+        ({name: [user("why"), assistant("so")] for name in ("left", "right")}, "which column holds the answers"),
+    ],
+)
+def test_no_job_is_printed_where_the_meaning_is_unclear(row, doubt, tmp_path, capsys):
+    (tmp_path / "data.jsonl").write_text(json.dumps(row))
+    assert execute(["inspect", str(tmp_path / "data.jsonl")]) == 0
+    printed = capsys.readouterr().out
+    assert "No job file is suggested" in printed
+    assert (doubt in printed, "steps:" in printed) == (True, False)
+
+
+def test_labelled_pairs_of_sentences_are_one_row_each(suggested, tmp_path):
+    (row,) = suggested(write_input(tmp_path / "in", {"premise": ["x" * 600], "hypothesis": ["y"], "label": [2]}))
+    assert load_tokenizer("model").decode(row["input_ids"]) == f"<s>{'x' * 508}<|end|>y<|end|>"
+    assert (row["token_type_ids"], row["label"]) == ([0] * 510 + [1] * 2, 2)
 
 
 ANSWERS = {"chosen": "so", "rejected": "no idea"}
@@ -118,7 +211,16 @@ CHATS = {side: [user("why"), assistant(answer)] for side, answer in ANSWERS.item
         (CHATS, "<|end|>"),
         ({"prompt": "why", "messages": CHATS["chosen"], "tools": [{"name": "f"}], **CHATS}, "<|end|>"),
         ({"prompt": [user("why")], **{side: chat[1:] for side, chat in CHATS.items()}}, "<|end|>"),
-        ({"prompt": "why?", **ANSWERS}, "</s>"),
+        ({"prompt": "why", **{side: chat[1:] for side, chat in CHATS.items()}}, "<|end|>"),
+        ({"system": "Be brief", "question": "why?", **ANSWERS}, "<|end|>"),
+        (
+            {
+                "conversations": [{"from": "human", "value": "why"}],
+                **{side: {"from": "gpt", "value": answer} for side, answer in ANSWERS.items()},
+            },
+            "<|end|>",
+        ),
+        ({"prompt": "why? ", **ANSWERS}, "</s>"),
     ],
 )
 def test_both_answers_of_a_preference_pair_are_kept_in_one_row(pair, end, suggested, tmp_path):

@@ -79,3 +79,16 @@ def test_preference_pairs(tokenizer):
     expected = [(list(map(written, pair)), [[f"{chat[-1]['content']}<|end|>"] for chat in pair]) for pair in fitting]
     assert sorted(found) == sorted(expected)
     assert report["rows_dropped"] == len(pairs) - len(fitting) > 0
+
+
+@pytest.mark.parametrize("prompt", ["Why?", [user("Why?")]])
+@pytest.mark.parametrize("store", [str, lambda answer: [assistant(answer)]])
+def test_the_prompt_of_a_pair_is_kept_and_not_trained_on(tokenizer, prompt, store):
+    write_input("sample/pairs", {"prompt": [prompt], "chosen": [store("So.")], "rejected": [store("No.")]})
+    run("preferences")
+    (row,) = read_rows("out-preferences")
+    for side, answer in [("chosen", "So."), ("rejected", "No.")]:
+        assert tokenizer.decode(row[side][: row[f"{side}_length"]]) == written([user("Why?"), assistant(answer)])
+        assert trained_texts(tokenizer, {"input_ids": row[side], "labels": row[f"{side}_labels"]}) == [
+            f"{answer}<|end|>"
+        ]

@@ -7,10 +7,11 @@ from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 GPT2 = "openai-community/gpt2"
 DISTILGPT2 = "distilbert/distilgpt2"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-TOKENIZERS = [GPT2, "google-bert/bert-base-cased", "distilbert/distilbert-base-uncased", "google-t5/t5-small", SMOL]
+BERT, XLM_R = "google-bert/bert-base-cased", "FacebookAI/xlm-roberta-base"
+TOKENIZERS = [GPT2, BERT, "distilbert/distilbert-base-uncased", "google-t5/t5-small", SMOL]
 
 _TOKENIZER = ["config.json", "tokenizer*.json", "special_tokens_map.json", "chat_template.jinja"]
-_FILES = dict.fromkeys(TOKENIZERS, _TOKENIZER) | {DISTILGPT2: ["*config.json", "model.safetensors"]}
+_FILES = dict.fromkeys([*TOKENIZERS, XLM_R], _TOKENIZER) | {DISTILGPT2: ["*config.json", "model.safetensors"]}
 
 
 def require(name):

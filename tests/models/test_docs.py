@@ -18,12 +18,10 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 
 def test_the_guide_to_language_models():
-    """Its `Trainer` example is run by `train_as_the_guide_says`."""
     require(SMOL)
     for kind in ("dialogues", "text", "books", "pairs"):
         make_data.write(kind, Path("sample", kind), 20, files=1)
-    shown = blocks(ROOT / "docs" / "language-models.md")
-    follow([block for block in shown if "Trainer" not in block.code], having=["transformers"])
+    follow(blocks(ROOT / "docs" / "language-models.md"), having=["transformers"])
 
 
 @pytest.mark.parametrize("name", [GPT2, SMOL])
