@@ -50,6 +50,7 @@ def _event_steps(columns: Mapping[str, str]) -> Steps:
 
 
 def _text_steps(columns: Mapping[str, str]) -> Steps:
+    options: dict[str, Any]
     if "prompt" in columns:
         options = {"tokenizer": TEXT_TOKENIZER, "prompt_column": columns["prompt"]}
         if "rejected" in columns:
@@ -72,7 +73,8 @@ def _text_steps(columns: Mapping[str, str]) -> Steps:
 
 
 def _chat_steps(data: Recognised) -> Steps:
-    columns, steps = dict(data.columns), []
+    columns = dict(data.columns)
+    steps: Steps = []
     if prompt := _whole_prompt(columns):
         name = columns.get("prompt") or columns["system"]
         columns = {part: it for part, it in columns.items() if part not in ("system", "context")} | {"prompt": name}
@@ -99,7 +101,8 @@ def _whole_prompt(columns: Mapping[str, str]) -> str | None:
 
 def _pair_steps(step: str, options: Mapping[str, Any], with_labels: bool) -> Steps:
     """Both answers stay in one row."""
-    steps, pads, measured = [], [], []
+    steps: Steps = []
+    pads, measured = [], []
     for side in PAIR:
         names = [side, f"{side}_labels"] if with_labels else [side]
         arguments = {"column": side, "into": side, **({"labels_column": names[1]} if with_labels else {}), **options}

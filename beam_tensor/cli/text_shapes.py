@@ -1,4 +1,4 @@
-"""Telling which part each column plays in a data set of chats or of text, by the shapes in which those are published."""
+"""Telling the part that each column plays in a data set of chats or text, by the shapes that people publish."""
 
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
@@ -55,8 +55,8 @@ def recognise_chats(sample: pa.Table) -> Recognised | None:
     elif name := _named(_CHATS, chats) or _named(_ANSWERS, chats) or _only(answered) or _named(_ANSWERS, usable):
         columns = {"messages": name}
     else:
-        doubt = "it is not clear which column holds the answers to train on"
-        return Recognised("chats", {name: name for name in chats}, doubt=doubt)
+        unclear = "it is not clear which column holds the answers to train on"
+        return Recognised("chats", {name: name for name in chats}, doubt=unclear)
 
     answers = chats.get(next(iter(columns.values())), [])
     has_questions = any(_usual_role(message) == "user" for message in answers)
@@ -86,7 +86,7 @@ def recognise_chats(sample: pa.Table) -> Recognised | None:
 
 
 def recognise_text(sample: pa.Table) -> Recognised | None:
-    """Recognise rows of plain text. Questions with their answers are chats, unless each answer goes on from its text."""
+    """Recognise rows of plain text. Questions with answers are chats, unless each answer goes on from its text."""
     texts, label = _text_columns(sample), {"label": "label"} if "label" in sample.column_names else {}
     prompt = _named(_PROMPTS, texts)
     answers = {side: side for side in PAIR} if set(PAIR) <= set(texts) else {}

@@ -185,7 +185,7 @@ def test_a_template_writes_all_of_a_chat_or_stops(name, tmp_path):
             assert_complete(result, chat, None)
             assert result == results[usual] or case == "flat call", case
 
-    for usual, turn in [("plain", 1), ("call", 1), ("call", 3)]:
+    for usual, turn in [("plain", 1), ("call", 1), ("call", 3), ("call with content", 3)]:
         chat, tools = USUAL[usual]
         if not isinstance(results[usual], RowError):
             result = by_us(step, [*chat[:turn], {**chat[turn], "weight": 0}, *chat[turn + 1 :]], tools)

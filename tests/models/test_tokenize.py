@@ -18,7 +18,7 @@ from transformers import AutoTokenizer
 
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.errors import RowError, TensorWarning
-from beam_tensor.steps.pad import PadStep
+from beam_tensor.steps.pad.step import PadStep
 from beam_tensor.steps.tokenize.chat import TokenizeChatStep
 from beam_tensor.steps.tokenize.text import TokenizeStep
 from tests.models.hub import BERT, GPT2, TOKENIZERS, XLM_R, require

@@ -1,7 +1,7 @@
 """Giving a chat to a template in the form that it takes, which is found by trying it on made-up chats.
 
-Templates differ in whether content is text or a list of parts, whether a call's arguments are an object or JSON text, and
-so on. Given the wrong form, most write nothing or write Python's spelling of it, without an error.
+Templates differ in whether content is text or a list of parts, whether a call's arguments are an object or JSON text,
+and so on. Given the wrong form, most write nothing or write Python's spelling of it, without an error.
 """
 
 from collections.abc import Sequence

@@ -46,13 +46,15 @@ class Layout(NamedTuple):
     edges: list[tuple[int, int]]
 
     def spans_in(self, text: str, messages: Messages) -> Spans | None:
-        """Return the turns' spans if the text is just this layout with the messages' contents in it."""
+        """Return the turns' spans if the text is just this layout with the contents in it, whole or trimmed."""
         if self.pieces is None:
             return None
         contents, parts = [messages[index]["content"] for index in self.order], self.pieces.copy()
         parts[1::2] = contents
         if "".join(parts) != text:
-            return None
+            parts[1::2] = contents = [content.strip() for content in contents]
+            if "".join(parts) != text:
+                return None
         lengths = [0, *accumulate(map(len, contents))]
         edges = [lengths[count] + offset for count, offset in self.edges]
         return list(zip(edges[::2], edges[1::2], strict=True))

@@ -1,7 +1,7 @@
 """Reading a chat in any of the ways that people store one, into one form.
 
-In that form a message has a `role` and a `content`, which is text, or any JSON value in a tool's reply. It may also have
-`reasoning_content`, a list of `tool_calls` and keys of its own.
+In that form a message has a `role` and a `content`, which is text, or any JSON value in a tool's reply. It may also
+have `reasoning_content`, a list of `tool_calls` and keys of its own.
 """
 
 import re

@@ -167,7 +167,11 @@ class TokenizeStep(Tokenizing):
         if self._room is None:
             return texts
         lengths = [text.lengths for text in texts]
-        kept = pair_lengths(*lengths, self._room) if self._makes_types else [np.minimum(lengths[0], self._room)]
+        kept = (
+            pair_lengths(lengths[0], lengths[1], self._room)
+            if self._makes_types
+            else [np.minimum(lengths[0], self._room)]
+        )
         cut = [text.cut(stay, self.tokenizer.truncates_left) for text, stay in zip(texts, kept, strict=True)]
         if self._labels:
             had, has = (sum_runs(text.trained.astype(np.int64), text.lengths) > 0 for text in (texts[0], cut[0]))

@@ -8,7 +8,8 @@ from beam_tensor.steps.tokenize.spans import common_prefix
 from beam_tensor.steps.tokenize.special import Spellings
 
 _USER, _ASSISTANT = ({"role": role, "content": PLACEHOLDER} for role in ("user", "assistant"))
-_CALL = {"role": "assistant", "content": "", "tool_calls": [sample_call()]}
+_REMARK = "4061928375"
+_CALL: dict[str, Any] = {"role": "assistant", "content": "", "tool_calls": [sample_call()]}
 
 
 class TurnsNotFound(Exception):
@@ -16,16 +17,16 @@ class TurnsNotFound(Exception):
 
 
 class TurnStyle(NamedTuple):
-    # What comes before the content and is the assistant's, such as an empty block of reasoning. There are three guesses,
-    # each with its longest texts first: what follows the generation prompt, what follows the point where the headers of
-    # a prompt and of past turns part, and what follows the point where reasoning would start.
+    # What comes before the content and is the assistant's, such as an empty block of reasoning. There are three
+    # guesses, each with its longest texts first: what follows the generation prompt, what follows the point where the
+    # headers of a prompt and of past turns part, and what follows the point where reasoning would start.
     openings: list[list[str]]
     # What follows the content, up to and with the end token.
     closing: str
     last_closing: str
     # The added tokens that the template writes between two contents.
     separators: frozenset[str]
-    # If turns have no end token, as under GLM's template, the next header's first token ends them. This one is a user's.
+    # The first token of a user's header. It ends a turn that has no end token, as under GLM's template.
     next_header: str
 
     @property
@@ -89,7 +90,7 @@ def _in_place_of_reasoning(dialect: Dialect, tokens: EndTokens, headers: list[st
 
 
 def learn_call_style(dialect: Dialect, tokens: EndTokens) -> CallStyle:
-    answered = [_USER, _CALL, sample_reply(PLACEHOLDER), _ASSISTANT]
+    answered: list[Any] = [_USER, _CALL, sample_reply(PLACEHOLDER), _ASSISTANT]
     prompt = _pieces(dialect, [_USER], 1, add_generation_prompt=True)[-1]
     _, last_header, last_after = _pieces(dialect, answered[:2], 2)
     _, header, after, *_ = _pieces(dialect, [*answered, _USER, _ASSISTANT], 6)
@@ -97,10 +98,10 @@ def learn_call_style(dialect: Dialect, tokens: EndTokens) -> CallStyle:
     closing = tokens.shared_start(after, last_after)
     end = tokens.added.split(tokens.through_end(tokens.added.split(closing)))[-2:-1]
     try:
-        text = dialect.probe(dialect.messages([_USER, {**_CALL, "content": NAME[::-1]}, *answered[2:3]]))
+        text = dialect.probe(dialect.messages([_USER, {**_CALL, "content": _REMARK}, sample_reply(PLACEHOLDER)]))
     except Exception:  # a template's expressions can raise anything
         text = ""
-    content_is_last = text.find(NAME[::-1]) > text.rfind(PLACEHOLDER)
+    content_is_last = text.find(_REMARK) > text.rfind(PLACEHOLDER)
     return CallStyle(_longest_first(openings), "".join(end), tokens.leading(after[len(closing) :]), content_is_last)
 
 

@@ -2,7 +2,8 @@
 
 The chat is rendered a second time, with a placeholder for each of the assistant's messages. The text between the
 placeholders is what the assistant did not write. It must be found again in the real text, in just one way, and the
-turns are what lies between. No header is ever searched for in users' text, so a message that quotes one misleads nothing.
+turns are what lies between. No header is ever searched for in users' text, so a message that quotes one misleads
+nothing.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -129,7 +130,7 @@ class TurnFinder:
 
         for turn in turns:
             message = messages[turn]
-            content = message["content"] or ""
+            content: Any = message["content"] or ""
             text = content[0]["text"] if self._dialect.in_parts and content else str(content)
             stand_in = {key: message[key] for key in ("role", "name", "tool_call_id") if key in message}
             if keeps_calls and "tool_calls" in message:
