@@ -26,7 +26,7 @@ def suggest_job(source: Settings, schema: pa.Schema, profiles: Profiles, groups:
     return _job(source, [*cuts, SHUFFLE, *pads, {"batch": {"size": 32}}])
 
 
-def suggest_raw_job(source: Settings, data: Recognised, profiles: Profiles, is_json: bool) -> str:
+def suggest_raw_job(source: Settings, data: Recognised, profiles: Profiles) -> str:
     """Return no job if the data leaves a doubt, since a wrong one would run just as well."""
     if data.doubt:
         return ""

@@ -14,7 +14,7 @@ from beam_tensor.cli.lengths import Lengths
 from beam_tensor.cli.main import execute
 from beam_tensor.steps.pack.segments import best_fit_rows
 from tests.storage.written import write_output
-from tests.support import ragged_table, read_manifest, write_input
+from tests.support import ragged_table, read_manifest, read_rows, write_input
 
 MIXED = {
     "x": pa.array([[1, 2, 3], None, [4, None], [5] * 9], pa.list_(pa.int32())),
@@ -67,14 +67,13 @@ def test_names_print_as_text_and_the_job_runs_as_printed(tmp_path, inspect, monk
     assert read_manifest("out")["report"]["columns"]["x"]["items_out"] == 14
 
 
-def test_the_job_keeps_padding_out_of_the_loss(tmp_path, inspect):
-    job = inspect(write_input(tmp_path, {"ids": [[1, 2, 3]], "labels": [[1, 2, 3]]}), "--json")["job"]
-    assert "  - pad: {columns: [ids, labels], length: 4, value: {labels: -100}}\n" in job
-
-
-def test_labels_of_other_lengths_are_kept_out_of_the_loss_too(tmp_path, inspect):
-    job = inspect(write_input(tmp_path, {"input_ids": [[1, 2, 3]], "labels": [[1]]}), "--json")["job"]
-    assert "  - pad: {columns: labels, length: 1, value: {labels: -100}}\n" in job
+@pytest.mark.parametrize("ids", [[1, 2, 3], [1, 2, 3, 4, 5]])
+def test_the_job_keeps_padding_out_of_the_loss(ids, tmp_path, inspect, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    job = inspect(write_input(tmp_path / "in", {"input_ids": [ids], "labels": [[1, 2, 3]]}), "--json")["job"]
+    (tmp_path / "job.yaml").write_text(job)
+    assert execute(["run", "job.yaml", "--direct_num_workers=1"]) == 0
+    assert [row["labels"] for row in read_rows("out")] == [[1, 2, 3, -100]]
 
 
 @pytest.mark.parametrize(
@@ -102,7 +101,7 @@ def test_outputs_and_splits_show_their_reports(tmp_path, inspect):
     assert inspect(tmp_path, "--json")["outputs"]["train"] == train
     assert inspect(tmp_path).count("x: int32 [?]") == 2
     write_input(tmp_path / "more", ragged_table(5))
-    assert inspect(tmp_path, "--json")["rows"] == 28
+    assert execute(["inspect", str(tmp_path)]) == 1  # as an input, its splits would be mixed
 
 
 def test_a_wrong_path_is_one_line(tmp_path, capsys):

@@ -128,7 +128,17 @@ PUBLISHED = {
             written(WHY, ("assistant", "no")).translate({ord("⟦"): None, ord("⟧"): None}) + written(WHY, SO),
         ),
     ],
-    "typed content": [({"messages": [user([{"type": "text", "text": "why"}]), assistant("so")]}, written(WHY, SO))],
+    "typed content": [
+        ({"messages": [user(content), assistant("so")]}, written(WHY, SO))
+        for content in ([{"type": "text", "text": "why"}], "why")
+    ],
+    "tool arguments in any order": [
+        (
+            {"messages": [user("why"), assistant(None, tool_calls=[call])]},
+            written(WHY, ("assistant", f"<call>{json.dumps(call)}</call>")),
+        )
+        for call in (ADD, {"name": "add", "arguments": {"a": 1, "b": 2.5}})
+    ],
     "ShareGPT with a system prompt": [
         ({"conversations": sharegpt(("human", "why"), ("gpt", "so")), "system": system}, written(*first, WHY, SO))
         for system, first in [("Be brief", [BRIEF]), (None, [])]
@@ -245,10 +255,10 @@ def test_tokens_whose_labels_are_all_cut_off_are_dropped(suggested, tmp_path):
 
 
 def test_settings_mend_a_refused_input_and_go_into_the_job(suggested, tmp_path, capsys):
-    (tmp_path / "log.csv").write_text("user;item;price\n1;a;3\n1;b;4\n")
+    (tmp_path / "log.csv").write_text("1;a;3\n1;b;4\n")
     assert execute(["inspect", "log.csv"]) == 1
     assert "--settings" in capsys.readouterr().err
-    (row,) = suggested("log.csv", "--settings", "{csv: {delimiter: ;}, types: {price: int8}}")
+    (row,) = suggested("log.csv", "--settings", "{csv: {names: [user, item, price]}, types: {price: int8}}")
     assert (row["item"][-1], row["target"][-1]) == (3, 4)
 
 

@@ -160,10 +160,15 @@ def test_a_template_writes_all_of_a_chat_or_stops(name, tmp_path):
     for case, (chat, tools) in USUAL.items():
         result = results[case] = by_us(step, chat, tools)
         reference = by_transformers(template, chat, tools)
-        COUNTS["stopped" if isinstance(result, RowError) else "whole"] += 1
+        COUNTS[f"stopped: {case}" if isinstance(result, RowError) else "whole"] += 1
         if isinstance(result, RowError):
             is_lossy = reference is None or "MusedC" in words_of(chat) - words_of(reference[0])
             assert is_lossy, f"{case}: {result}"
+            # TRL would train with the twin in its place, which has a test of its own here.
+            if twin != template and (swapped := by_transformers(twin, chat, tools)):
+                COUNTS[f"stopped, but whole in the twin: {case}"] += "MusedC" not in words_of(chat) - words_of(
+                    swapped[0]
+                )
             continue
         # A template's own marks are followed, even where they leave out the reasoning.
         unmarked = words_of(reference[0]) - words_of(reference[1]) if reference and reference[1] else ()
@@ -179,7 +184,7 @@ def test_a_template_writes_all_of_a_chat_or_stops(name, tmp_path):
 
     for case, (chat, usual) in SPELLINGS.items():
         result = by_us(step, chat, None)
-        COUNTS["stopped" if isinstance(result, RowError) else "whole"] += 1
+        COUNTS[f"stopped: {case}" if isinstance(result, RowError) else "whole"] += 1
         assert isinstance(result, RowError) == isinstance(results[usual], RowError), f"{case}: {result}"
         if not isinstance(result, RowError):
             assert_complete(result, chat, None)

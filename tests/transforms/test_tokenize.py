@@ -19,7 +19,7 @@ from beam_tensor.steps.tokenize.chat import TokenizeChatStep
 from beam_tensor.steps.tokenize.text import TokenizeStep
 from tests.etl import assert_balanced
 from tests.support import SMALL_CHUNKS, collect, pipeline, read_manifest, read_rows, run_job, shuffled, write_input
-from tests.tokenizing import CHATML, assistant, tokenized, trained_texts, user, write_tokenizer
+from tests.tokenizing import CHATML, EOS, assistant, tokenized, trained_texts, user, write_tokenizer
 
 TEXTS = pa.table({"id": range(60), "text": [f"hi {row} é" * (row % 9) for row in range(60)]})
 
@@ -98,11 +98,12 @@ def test_a_manifests_job_holds_the_date_that_was_taken():
 
 
 def test_tool_calls_in_json_lines_are_rendered_as_written():
-    calls = [{"a": 1}, {"b": "x"}, {"a": "x"}, {"z": None, "a": 1.0}]
+    arguments = [{"a": 1, "b": 2}, {"b": 2.5, "a": 1}, {"z": None, "a": 1.0}]
+    calls = [{"type": "function", "function": {"name": "f", "arguments": each}} for each in arguments]
     lines = [json.dumps({"messages": [user("Q"), assistant("", tool_calls=[call])]}) for call in calls]
     Path("in.jsonl").write_text("\n".join(lines))
     steps = [{"tokenize_chat": {"column": "messages", "tokenizer": "tokenizer"}}]
-    bt.run({"input": {"path": "in.jsonl", "json_columns": ["messages"]}, "steps": steps, "output": "out"})
+    bt.run({"input": "in.jsonl", "steps": steps, "output": "out"})
 
     tokenizer = tokenizer_module.load_tokenizer("tokenizer")
     trained = [trained_texts(tokenizer, row) for row in read_rows("out")]
@@ -150,3 +151,23 @@ def test_a_large_tokenizer_is_staged_once_and_stays_out_of_dataflows_graph():
 
     (staged,) = p.options.view_as(SetupOptions).files_to_stage
     assert p.to_runner_api().ByteSize() < 100_000 < 1_000_000 < Path(staged).stat().st_size
+
+
+def test_the_report_counts_reasoning_that_is_left_out_and_tokens_that_are_cut():
+    chats = [
+        [user("Q"), assistant("A", reasoning=thought), user("Q"), assistant("B")] for thought in ("Hm", None, "So")
+    ]
+    steps = [bt.TokenizeChat("chat", "tokenizer"), bt.Tokenize("text", "tokenizer", into="ids", max_length=2)]
+    report = run_job(write_input("in", {"chat": chats, "text": ["1", "123", "12345"]}), steps, "out")["report"]
+
+    assert_balanced(report)
+    counts = [(it["rows_reasoning_left_out"], it["rows_truncated"], it["items_truncated"]) for it in report["steps"]]
+    assert counts == [(2, 0, 0), (0, 2, 4)]
+
+
+@pytest.mark.parametrize("shaping", [bt.Pad, bt.Pack])
+def test_a_chat_is_padded_with_its_tokenizers_pad_id_and_labels_that_are_ignored(shaping):
+    steps = [bt.TokenizeChat("chat", "tokenizer"), shaping(["input_ids", "labels"], 40)]
+    run_job(write_input("in", {"chat": [[user("Q"), assistant("A")]]}), steps, "out")
+    (row,) = read_rows("out")
+    assert (row["input_ids"][-3:], row["labels"][-3:]) == ([EOS] * 3, [-100] * 3)

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from beam_tensor.arrow.schemas import is_sequence
 from beam_tensor.chunks import marks
-from beam_tensor.chunks.marks import IGNORED_LABEL as IGNORED_LABEL
 from beam_tensor.storage.loader.arrays import Arrays
 
 _MASK = "attention_mask"
