@@ -14,9 +14,9 @@ _MODULES = {name: f"transforms.{module}" for module, name in TRANSFORMS.items()}
     "Chunk": "chunks.chunk",
     "TensorError": "errors",
     "head": "cli.head",
-    "make_pipeline": "job.runners",
+    "make_pipeline": "launch.runners",
     "open_dataset": "storage.loader.dataset",
-    "run": "job.run",
+    "run": "launch.run",
 }
 
 __all__ = [*_MODULES, "ops", "streams"]

@@ -4,8 +4,8 @@ from beam_tensor import streams as streams
 from beam_tensor.chunks.chunk import Chunk as Chunk
 from beam_tensor.cli.head import head as head
 from beam_tensor.errors import TensorError as TensorError
-from beam_tensor.job.run import run as run
-from beam_tensor.job.runners import make_pipeline as make_pipeline
+from beam_tensor.launch.run import run as run
+from beam_tensor.launch.runners import make_pipeline as make_pipeline
 from beam_tensor.storage.loader.dataset import open_dataset as open_dataset
 from beam_tensor.transforms.batch import Batch as Batch
 from beam_tensor.transforms.bucket import Bucket as Bucket

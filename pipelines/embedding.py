@@ -1,7 +1,7 @@
 """Initialise an embedding table: a new one, or the rows of a pretrained one that have no vector yet.
 
-    python pipelines/embedding.py out/embedding --rows 100000
-    python pipelines/embedding.py out/embedding --pretrained vectors/
+    python pipelines/embedding.py out-embedding --rows 100000
+    python pipelines/embedding.py out-embedding --pretrained vectors/
 
 Any other option goes to Beam. The values are the same on every runner and with any number of workers.
 """

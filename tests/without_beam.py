@@ -7,7 +7,7 @@ from itertools import accumulate
 from beam_tensor.chunks.chunk import Chunk, Numbering
 from beam_tensor.chunks.cutting import Cut
 from beam_tensor.chunks.outline import Outline
-from beam_tensor.engine.routing import redistribute_here
+from beam_tensor.plan.routing import redistribute_here
 from beam_tensor.steps.pad.options import PadOptions
 from beam_tensor.steps.pad.tensors import pad
 from beam_tensor.steps.step import Router

@@ -44,6 +44,8 @@ class Numbering:
 
 # Plain tables pass through the steps that need no positions under this numbering.
 UNNUMBERED = Numbering(id="", rows=0, row_bytes=0)
+# The id of the numbering in each pane of a window.
+PANE = "pane"
 
 
 class Dropped(NamedTuple):

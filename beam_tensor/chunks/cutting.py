@@ -1,5 +1,6 @@
 """Where rows may be cut into chunks."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -16,29 +17,19 @@ from beam_tensor.errors import TensorError
 ROW_OVERHEAD = 32
 
 
-@dataclass
+@dataclass(frozen=True)
 class Cut:
-    """Make chunks of about `chunk_bytes`, starting at multiples of `grain` rows.
-
-    The step that makes chunks leaves its cut open for a later one to `claim`. That is how `Batch(32)` finds its input
-    already cut at multiples of 32, and need not move any rows.
-    """
+    """Make chunks of about `chunk_bytes`, starting at multiples of `grain` rows."""
 
     chunk_bytes: int
     grain: int = 1
     # Only for a source whose rows are nearly empty until later steps add columns: the size that they will come to.
     row_bytes: float | None = None
-    final: bool = False
 
-    def claim(self, grain: int, row_bytes: float, final: bool) -> bool:
-        """Have chunks start at multiples of `grain`, unless that would take from an earlier claim what it was given.
-
-        Chunks that become shards need a `final` claim: exactly the cut that they would get if no other branch existed.
-        """
-        wanted = (grain, self.row_bytes and row_bytes)
-        if not self.final and grain % self.grain == 0:
-            (self.grain, self.row_bytes), self.final = wanted, final
-        return wanted == (self.grain, self.row_bytes) if final else self.grain % grain == 0
+    def refined(self, grain: int, row_bytes: float | None = None) -> "Cut":
+        """Return the cut that also suits a later stage, which needs this grain and makes rows of this size."""
+        largest = self.row_bytes and max(self.row_bytes, row_bytes or 0)
+        return Cut(self.chunk_bytes, math.lcm(self.grain, grain), largest)
 
     def count_chunks(self, rows: int, size: float) -> int:
         return max(1, round((size + rows * ROW_OVERHEAD) / self.chunk_bytes))
@@ -66,6 +57,10 @@ class Cut:
         edges = np.unique(np.concatenate([[0, len(chunk)], allowed[np.searchsorted(ends[allowed], shares)]]))
         for begin, end in pairwise(edges.tolist()):
             yield chunk.part(begin, end)
+
+
+# For rows that are held in memory whole.
+UNCUT = Cut(2**56)
 
 
 def cut_too_late(step: str) -> TensorError:

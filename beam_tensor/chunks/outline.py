@@ -4,10 +4,8 @@ An outline lets a step fail early and skip moving rows. Chunks carry all that a 
 the user's own loses the outline, the job costs more and gives the same rows.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -43,17 +41,26 @@ class Outline:
     # Bucket's, if it made the batches.
     boundaries: tuple[int, ...] = ()
     max_cells: int | None = None
-    # The cut that made the chunks, while later steps may claim it, and the grain that the steps since then need.
+    # The cut that made the chunks, if a later stage may still refine it, and the grain that the chunks have.
     cut: Cut | None = None
     grain: int = 1
-    # Makes the same rows again under a new cut, for a branch that cannot share this one. It takes a label.
-    replay: Callable[[str], Any] | None = None
     # Whether a small input has been cut finely and shared among the workers.
     spread: bool = False
-    # For plain tables: a PCollection of the same rows as chunks, which carry the counts so far.
-    counted: Any = None
-    # By name, a PCollection of the one table that each fit so far has made.
-    fitted: Mapping[str, Any] = field(default_factory=dict)
+    # The names of the tables that have been fitted or loaded so far.
+    fitted: tuple[str, ...] = ()
+    # Once a step has repeated rows: the columns that may differ between the copies of one row.
+    varies_in_copies: frozenset[str] | None = None
+    bounded: bool = True
+    windowed: bool = False
+
+    @property
+    def has_order(self) -> bool:
+        return self.positions is not Positions.NONE
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether the rows are one whole data set."""
+        return self.bounded and not self.windowed
 
     @property
     def row_bytes(self) -> float:
@@ -78,4 +85,14 @@ def require_unbatched(step: str, batched: bool) -> None:
     if batched:
         raise TensorError(
             f"{step} would reorder, add or drop rows that are already in batches. Put it before batching."
+        )
+
+
+def require_finite(step: str, facts: Outline) -> None:
+    if not facts.bounded:
+        raise TensorError(f"{step} needs the whole data set, but its input is unbounded. Run it in a batch job.")
+    if facts.windowed:
+        raise TensorError(
+            f"{step} needs the whole data set, but its input is in windows. "
+            "Put ToTables() and beam.WindowInto(GlobalWindows()) before it."
         )

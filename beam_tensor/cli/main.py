@@ -10,6 +10,7 @@ from typing import NoReturn
 from beam_tensor.cli import process
 from beam_tensor.cli.failures import check_memory, mistake_in, printable
 from beam_tensor.cli.stderr import beam_log, warnings_as_lines
+from beam_tensor.job.flags import add_flags
 from beam_tensor.version import __version__
 
 _READER_LEFT = 128 + signal.SIGPIPE
@@ -57,11 +58,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Any other option goes to Beam, such as --runner=FlinkRunner. @FILE stands for the options in a file.",
     )
     run.add_argument("job", metavar="JOB.yaml")
-    run.add_argument("--input", metavar="PATH", help="read this instead of the job file's input")
-    run.add_argument("--output", metavar="PATH", help="write here instead of the job file's output")
-    run.add_argument("--overwrite", action="store_true", help="replace a finished output")
-    run.add_argument("--resume", action="store_true", help="keep finished work on a stop, and use what was kept")
-    run.add_argument("--dry-run", action="store_true", help="check the job against footers and print its plan")
+    add_flags(run)
     run.add_argument("--verbose", action="store_true", help="show Beam's log")
 
     inspect = commands.add_parser("inspect", help="describe an input or an output")

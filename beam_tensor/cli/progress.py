@@ -25,8 +25,9 @@ def progress_bar(quiet: bool) -> Iterator[None]:
         tasks = {stage: bars.add_task(stage, total=None, visible=False) for stage in ("read", "write")}
 
         def advance(stage: str, rows: int, total: int) -> None:
-            bars.update(waiting, visible=False)
-            bars.update(tasks[stage], advance=rows, total=total, visible=True)
+            if stage in tasks:
+                bars.update(waiting, visible=False)
+                bars.update(tasks[stage], advance=rows, total=total, visible=True)
 
         progress.listeners.append(advance)
         atexit.register(bars.stop)  # gives the cursor back when a signal ends the process

@@ -1,43 +1,41 @@
 """The one DoFn that runs the package's functions on workers."""
 
+import pickle
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import apache_beam as beam
-import pyarrow as pa
 from apache_beam.metrics import Metrics
+from apache_beam.pvalue import TaggedOutput
 
 from beam_tensor.chunks.tally import Tally
 from beam_tensor.engine import coders  # noqa: F401 (registers the coder for Chunk)
 from beam_tensor.errors import TensorError
+from beam_tensor.plan.account import DeadLetter
 from beam_tensor.storage.outputs.reporting import report_key
 from beam_tensor.version import __version__
 
-NOTES, DEAD_LETTERS = "notes", "dead_letters"
+CONTROL, DEAD_LETTERS = "control", "dead_letters"
 
 
-class Apply(beam.ParDo):
-    """A ParDo of the package's own, which knows what to do with chunks whose positions are pending."""
+class Control(NamedTuple):
+    """A small message that a function yields beside its rows. It comes out keyed and pickled, for `messages_in`."""
+
+    message: Any
+    key: int = 0
 
 
-class Outputs(NamedTuple):
-    main: beam.PCollection
-    notes: beam.PCollection
-    dead_letters: beam.PCollection
+Keyed = tuple[int, bytes]
+Group = tuple[int, Iterable[bytes]]
+
+
+def messages_in(group: Group) -> list[Any]:
+    return list(map(pickle.loads, group[1]))
 
 
 def apply(function: Callable[..., Iterable[Any]], output_type: Any, *side_inputs: Any) -> beam.ParDo:
     """Like `FlatMap`, with a declared output type: without one, Beam pickles elements to measure them."""
-    return Apply(Applying(function), *side_inputs).with_output_types(output_type)
-
-
-def apply_tagged(
-    pcoll: beam.PCollection, label: str, function: Callable[..., Iterable[Any]], output_type: Any, *side_inputs: Any
-) -> Outputs:
-    """Apply a function that also yields notes or dead letters."""
-    outputs = pcoll | label >> apply(function, output_type, *side_inputs).with_outputs(NOTES, DEAD_LETTERS)
-    outputs[NOTES].element_type, outputs[DEAD_LETTERS].element_type = beam.typehints.Tuple[int, bytes], pa.Table
-    return Outputs(outputs[None], outputs[NOTES], outputs[DEAD_LETTERS])
+    return beam.ParDo(Applying(function), *side_inputs).with_output_types(output_type)
 
 
 class Applying(beam.DoFn):
@@ -57,7 +55,13 @@ class Applying(beam.DoFn):
             )
 
     def process(self, element, *side_inputs):  # type: ignore[no-untyped-def]  # Beam reads annotations as type hints
-        yield from self.function(element, *side_inputs)
+        for output in self.function(element, *side_inputs):
+            if isinstance(output, Control):
+                yield TaggedOutput(CONTROL, (output.key, pickle.dumps(output.message)))
+            elif isinstance(output, DeadLetter):
+                yield TaggedOutput(DEAD_LETTERS, output.table)
+            else:
+                yield output
 
 
 def count_in_metrics(tally: Tally) -> None:

@@ -8,12 +8,13 @@ from pathlib import Path
 import apache_beam as beam
 from apache_beam.options.pipeline_options import SetupOptions
 
+from beam_tensor.engine.options import is_runner
 from beam_tensor.steps.attachment import Attachment
 
 
 def send(pipeline: beam.Pipeline, attachment: Attachment) -> Attachment:
     """Return what is to travel in the graph. For Dataflow, the bytes are staged with the job, once each."""
-    if not any(kind.__name__ == "DataflowRunner" for kind in type(pipeline.runner).__mro__):
+    if not is_runner(pipeline.runner, "DataflowRunner"):
         return attachment
     setup = pipeline.options.view_as(SetupOptions)
     files = [file for file in setup.files_to_stage or [] if Path(file).name != attachment.file_name]

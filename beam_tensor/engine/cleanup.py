@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 from beam_tensor.errors import TensorError
 
-_removers: list[tuple[int, str, Callable[[], None]]] = []
+_removers: list[tuple[int, str, Callable[[], object]]] = []
 # When one worker thread fails, the others run on. They are kept from writing to a place that is being cleared.
 _changed = threading.Condition()
 _writers: Counter[str | None] = Counter()
@@ -18,7 +18,7 @@ _closed: set[str] = set()
 _cleaning = threading.Lock()
 
 
-def at_exit(place: str, remove: Callable[[], None]) -> None:
+def at_exit(place: str, remove: Callable[[], object]) -> None:
     _closed.discard(place)  # a job that is resumed takes up its old places
     _removers.append((os.getpid(), place, remove))
 

@@ -1,177 +1,137 @@
-"""The engine's entry for a step that is fitted on all rows, and then applied to each chunk.
+"""`Fit` on Beam. Each chunk's summaries are shared out by key among mergers, whose selections meet on one worker."""
 
-Rows are read once, and wait for the fitted table: that is one trip. Each chunk's summary is shared out by key among
-mergers, and what they select meets on one worker.
-"""
-
-import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-import apache_beam as beam
 import pyarrow as pa
 from apache_beam.pvalue import AsIter, AsList
 
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.coverage import LOST_OR_DOUBLED
-from beam_tensor.chunks.outline import Outline, Positions
-from beam_tensor.engine.apply import apply, apply_tagged
+from beam_tensor.engine.apply import Control, Group, Keyed, messages_in
+from beam_tensor.engine.exchange.blocks import as_batch, read_block, write_blocks
 from beam_tensor.engine.exchange.deliver import sort_into_groups
-from beam_tensor.engine.exchange.notes import note
-from beam_tensor.engine.exchange.parcels import as_batch, unwrap, wrap
 from beam_tensor.engine.exchange.share import funnel
-from beam_tensor.engine.exchange.spill import new_spill_folder, remove_when_done
-from beam_tensor.engine.fitted import load_fitted, run_with_fitted
-from beam_tensor.engine.locating import locating
-from beam_tensor.engine.options import tensor_options
-from beam_tensor.engine.outline import outline_of, outlined, require_finite
-from beam_tensor.engine.positions import positioned
-from beam_tensor.engine.run import WithDeadLetters
-from beam_tensor.engine.tables import as_chunks
-from beam_tensor.errors import TensorError, suggest
-from beam_tensor.steps.fitting import Fit
+from beam_tensor.engine.exchange.spool import Spool
+from beam_tensor.engine.late_cut import LateCut
+from beam_tensor.engine.lowered import Lowered
+from beam_tensor.engine.scope import Scope
+from beam_tensor.errors import TensorError
+from beam_tensor.plan.graph import Node
+from beam_tensor.plan.locating import locating
+from beam_tensor.plan.operations.fit import Estimator, Fit
 
-# A merger answers for the keys of this many chunks' bytes of input.
-_CHUNKS_PER_MERGER = 2
-_LEAST_MERGERS, _MERGERS_FOR_UNKNOWN_SIZE = 4, 32
-
-_Keyed = tuple[int, bytes]
+_Estimators = Mapping[str, Estimator]
+# Sends summaries, by the names of their tables, to the mergers.
+_Share = Callable[[Iterable[tuple[str, pa.Table]]], Iterator[Any]]
 
 
-def fit_and_apply(rows: Any, step: Fit[Any], reason_column: str | None = None) -> tuple[Any, beam.PCollection]:
-    """Return the step's result on a PCollection or on a dict of splits, and a PCollection of the one fitted table."""
-    splits = _splits_of(rows, step)
-    pipeline = next(iter(splits.values())).pipeline
-    fitted = None if step.load is None else load_fitted(pipeline, step, step.load)
-    if step.learns:
-        splits = {name: _made_once(step, pcoll, name) for name, pcoll in splits.items()}
-        fitted = _fit(splits[step.fit_on or ""], step, fitted)
-    results = {name: _apply(pcoll, step, fitted, reason_column, name) for name, pcoll in splits.items()}
-    if not isinstance(rows, Mapping):
-        return results[""], fitted
-    if reason_column is None:
-        return results, fitted
-    return WithDeadLetters(*({name: result[side] for name, result in results.items()} for side in (0, 1))), fitted
+def lower_fit(op: Fit, node: Node, scope: Scope, cut: LateCut, rows: Lowered, *extended: Lowered) -> Lowered:
+    estimators, chunk_bytes = {estimator.name: estimator for estimator in op.estimators}, op.cut.chunk_bytes
+    mergers = op.count_mergers(scope.settings, node.inputs[0].facts)
+    summaries, selections = scope.spool(), scope.spool()
+
+    share = partial(_share, estimators, mergers, summaries)
+    sent = [scope.map_tagged(rows.main, "Summarise", partial(_summarise, estimators, share), Keyed)]
+    if extended:
+        loaded = scope.flatten([tables.main for tables in extended], "Loaded")
+        sent.append(scope.map_tagged(loaded, "SummariseLoaded", partial(_summarise_loaded, estimators, share), Keyed))
+    groups = scope.group([outputs.main for outputs in sent], "Summaries")
+    selected = scope.map(groups, "Merge", partial(_merge, estimators, chunk_bytes, selections), bytes)
+    senders = funnel(scope.flatten([outputs.control for outputs in sent], "Senders"), "Funnel")
+    # From an impulse, so that there are tables even if there was no chunk.
+    finish, side_inputs = partial(_finish, estimators, mergers, chunk_bytes), (AsIter(selected), AsList(senders))
+    tables = scope.uncached().map(scope.impulse(), "Finish", finish, tuple[str, pa.Table], *side_inputs)
+    scope.remove_after(tables, summaries, "RemoveSummaries")
+    scope.remove_after(tables, selections, "RemoveSelections")
+    return Lowered(tables)
 
 
-def _splits_of(rows: Any, step: Fit[Any]) -> dict[str, beam.PCollection]:
-    if not isinstance(rows, Mapping):
-        if step.fit_on is not None:
-            raise TensorError(f"{step.name} has `fit_on`, so it takes a dict of splits. Put Split before it.")
-        return {"": rows}
-    if step.learns and step.fit_on is None:
-        raise TensorError(f"{step.name} was given a dict of splits. Set `fit_on` to the one to fit on.")
-    if step.learns and step.fit_on not in rows:
-        raise TensorError(f"{step.name}: there is no split {step.fit_on!r}. {suggest(str(step.fit_on), rows)}")
-    return dict(rows)
+def _summarise(estimators: _Estimators, share: _Share, chunk: Chunk) -> Iterator[Any]:
+    def summaries() -> Iterator[tuple[str, pa.Table]]:
+        for name, estimator in estimators.items():
+            with locating(chunk):
+                summary = estimator.step.summarise(chunk)
+            yield name, summary
+
+    return share(summaries())
 
 
-def _made_once(step: Fit[Any], pcoll: beam.PCollection, label: str) -> beam.PCollection:
-    """Return chunks with final edges, since a fit is not done again for a branch that wants others."""
-    require_finite(step.name, pcoll)
-    chunks = as_chunks(pcoll, label)
-    if (outline := outline_of(chunks)).cut and outline.positions is Positions.KNOWN and step.keeps_rows:
-        return positioned(step.name, chunks, final=True)[0]
-    return chunks
+def _summarise_loaded(estimators: _Estimators, share: _Share, named: tuple[str, pa.Table]) -> Iterator[Any]:
+    name, table = named
+    return share([(name, estimators[name].step.summarise_loaded(table))])
 
 
-def _apply(
-    pcoll: beam.PCollection, step: Fit[Any], fitted: beam.PCollection, reason_column: str | None, label: str
-) -> Any:
-    name = step.columns[0]
-    if outline_of(pcoll).fitted.get(name, fitted) is not fitted:
-        raise TensorError(
-            f"{step.name}: {name!r} has been fitted already, and both would be saved under that name. "
-            "Give the column another name with Select."
-        )
-    result = run_with_fitted(pcoll, step, fitted, reason_column, label)
-    kept = result if reason_column is None else result.kept
-    for output in filter(None, [kept, outline_of(kept).counted]):
-        outline = outline_of(output)
-        outlined(output, outline, fitted={**outline.fitted, name: fitted}, cut=None if step.learns else outline.cut)
-    return result
+def _share(
+    estimators: _Estimators, mergers: int, spool: Spool, summaries: Iterable[tuple[str, pa.Table]]
+) -> Iterator[Any]:
+    """Each of a table's mergers gets a block, so that it can tell how many summaries there were."""
+    keys, names = list[int](), list[str]()
+
+    def pieces() -> Iterator[tuple[pa.RecordBatch, str]]:
+        for name, summary in summaries:
+            step = estimators[name].step
+            count = mergers if step.has_many_keys else 1
+            batch, spans = sort_into_groups(summary, step.mergers_of(summary, count))
+            names.append(name)
+            for merger in range(count):
+                keys.append(merger)
+                yield batch.slice(*spans.get(merger, (0, 0))), name
+
+    blocks = write_blocks(pieces(), spool)
+    yield from zip(keys, blocks, strict=True)
+    yield Control(names)
 
 
-def _fit(chunks: beam.PCollection, step: Fit[Any], loaded: beam.PCollection | None) -> beam.PCollection:
-    pipeline, outline = chunks.pipeline, outline_of(chunks)
-    empty = outline.empty_chunk()
-    nothing = None if empty is None else step.summarise(empty)
-    mergers, chunk_bytes = _count_mergers(pipeline, step, outline), tensor_options(pipeline).tensor_chunk_bytes
-    summaries, selections = new_spill_folder(pipeline), new_spill_folder(pipeline)
-
-    share = partial(_share, step, mergers, summaries)
-    sent = [apply_tagged(chunks, "Summarise", partial(_summarise, step, share), _Keyed)]
-    if loaded is not None:
-        sent.append(apply_tagged(loaded, "SummariseLoaded", lambda table: share(step.summarise_loaded(table)), _Keyed))
-    pieces = sent[0].main if loaded is None else [outputs.main for outputs in sent] | "Join" >> beam.Flatten()
-    merge = apply(partial(_merge, step, chunk_bytes, selections), bytes)
-    selected = pieces | "Group" >> beam.GroupByKey() | "Merge" >> merge
-    # From an impulse, so that there is a table even if there was no chunk.
-    finish = partial(_finish, step, mergers, chunk_bytes, nothing)
-    notes = (funnel(outputs.notes, f"Funnel{index}") for index, outputs in enumerate(sent))
-    side_inputs = [AsIter(selected), *map(AsList, notes)]
-    fitted = pipeline | beam.Impulse() | "Finish" >> apply(finish, pa.Table, *side_inputs)
-    remove_when_done(fitted, summaries, "RemoveSummaries")
-    remove_when_done(fitted, selections, "RemoveSelections")
-    return outlined(fitted, Outline())
-
-
-def _count_mergers(pipeline: beam.Pipeline, step: Fit[Any], outline: Outline) -> int:
-    if not step.has_many_keys:
-        return 1
-    options = tensor_options(pipeline)
-    if (size := options.tensor_expected_bytes or outline.size) is None:
-        return _MERGERS_FOR_UNKNOWN_SIZE
-    wanted = math.ceil(size / (_CHUNKS_PER_MERGER * options.tensor_chunk_bytes))
-    return int(max(_LEAST_MERGERS, min(wanted, options.tensor_max_fanout)))
-
-
-def _summarise(step: Fit[Any], share: Callable[[pa.Table], Iterator[Any]], chunk: Chunk) -> Iterator[Any]:
-    with locating(chunk):
-        summary = step.summarise(chunk)
-    return share(summary)
-
-
-def _share(step: Fit[Any], mergers: int, folder: str | None, summary: pa.Table) -> Iterator[Any]:
-    """Every merger gets a piece, so that each can tell how many summaries there were."""
-    batch, spans = sort_into_groups(summary, step.mergers_of(summary, mergers))
-    yield from enumerate(wrap(((batch.slice(*spans.get(merger, (0, 0))), None) for merger in range(mergers)), folder))
-    yield note(None)
-
-
-def _merge(step: Fit[Any], chunk_bytes: int, folder: str | None, group: tuple[int, Iterable[bytes]]) -> list[bytes]:
-    merged, senders = _fold(step.merge, group[1], chunk_bytes)
-    return wrap([(as_batch(step.select([merged])), len(senders))], folder)
+def _merge(estimators: _Estimators, chunk_bytes: int, spool: Spool, group: Group) -> list[bytes]:
+    folds = {
+        name: _Fold(estimator.step.merge, chunk_bytes // len(estimators)) for name, estimator in estimators.items()
+    }
+    for batch, name in map(read_block, group[1]):
+        folds[name].add(batch)
+    merged = ((name, fold) for name, fold in folds.items() if fold.count)
+    selections = (
+        (as_batch(estimators[name].step.select([fold.result()])), (name, fold.count)) for name, fold in merged
+    )
+    return write_blocks(selections, spool)
 
 
 def _finish(
-    step: Fit[Any],
-    mergers: int,
-    chunk_bytes: int,
-    nothing: pa.Table | None,
-    _: bytes,
-    parcels: Iterable[bytes],
-    *sent: list[Any],
-) -> Iterator[pa.Table]:
-    summary = nothing
-    if senders := sum(map(len, sent)):
-        summary, heard = _fold(step.select, parcels, chunk_bytes)
-        if heard != [senders] * mergers:  # Prism starts this step even after a merger has failed
-            raise TensorError(LOST_OR_DOUBLED)
-    yield step.finish(summary)
+    estimators: _Estimators, mergers: int, chunk_bytes: int, _: bytes, blocks: Iterable[bytes], senders: list[Keyed]
+) -> Iterator[tuple[str, pa.Table]]:
+    sent = [name for names in messages_in((0, (message for _, message in senders))) for name in names]
+    folds = {name: _Fold(estimator.step.select, chunk_bytes) for name, estimator in estimators.items()}
+    heard: dict[str, list[int]] = defaultdict(list)
+    for batch, (name, count) in map(read_block, blocks):
+        folds[name].add(batch)
+        heard[name].append(count)
+    for name, estimator in estimators.items():
+        summary = estimator.nothing
+        if count := sent.count(name):
+            # Prism starts this step even after a merger has failed.
+            if heard[name] != [count] * (mergers if estimator.step.has_many_keys else 1):
+                raise TensorError(LOST_OR_DOUBLED)
+            summary = folds.pop(name).result()
+        yield name, estimator.step.finish(summary)
 
 
-def _fold(
-    join: Callable[[list[pa.Table]], pa.Table], parcels: Iterable[bytes], chunk_bytes: int
-) -> tuple[pa.Table | None, list[Any]]:
-    """Return the parcels' tables joined, and their notes. No more waits to be joined than a chunk, or the result."""
-    tables, notes, room = list[pa.Table](), [], chunk_bytes
-    for batch, noted in map(unwrap, parcels):
-        if room < 0:
-            tables = [join(tables)]
-            room = max(chunk_bytes, tables[0].nbytes)
-        tables.append(pa.Table.from_batches([batch]))
-        notes.append(noted)
-        room -= batch.nbytes
-    return join(tables) if tables else None, notes
+class _Fold:
+    """Joins tables as they come. No more waits to be joined than `room` bytes, or the size of the result so far."""
+
+    def __init__(self, join: Callable[[list[pa.Table]], pa.Table], room: int) -> None:
+        self.count, self._join, self._tables = 0, join, list[pa.Table]()
+        self._least_room = self._room = room
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        if self._room < 0:
+            self._tables = [self._join(self._tables)]
+            self._room = max(self._least_room, self._tables[0].nbytes)
+        self._tables.append(pa.Table.from_batches([batch]))
+        self._room -= batch.nbytes
+        self.count += 1
+
+    def result(self) -> pa.Table:
+        tables, self._tables = self._tables, []
+        return self._join(tables)

@@ -5,9 +5,9 @@ import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 
-from beam_tensor.engine.beam_store import store_for
 from beam_tensor.storage.outputs.staging import writing
 from beam_tensor.storage.store import LocalStore, Store, is_url
+from beam_tensor.storage.stores import store_for
 
 _AT_ONCE = 4
 

@@ -3,10 +3,10 @@
 import argparse
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions, PortableOptions
+from apache_beam.options.pipeline_options import PipelineOptions, PortableOptions, TestOptions
+from apache_beam.runners.runner import PipelineRunner
 
-from beam_tensor.arguments import check_count
-from beam_tensor.chunks.cutting import Cut
+from beam_tensor.plan.settings import DEFAULT_CHUNK_BYTES, DEFAULT_MAX_FANOUT, Settings
 
 _LOCAL_RUNNERS = {"BundleBasedDirectRunner", "FnApiRunner", "InteractiveRunner", "PrismRunner", "SwitchingDirectRunner"}
 
@@ -28,13 +28,13 @@ class TensorOptions(PipelineOptions):
         parser.add_argument(
             "--tensor_chunk_bytes",
             type=int,
-            default=32 << 20,
+            default=DEFAULT_CHUNK_BYTES,
             help="The decoded size of a chunk, and so of a shard. A worker holds a few chunks at a time.",
         )
         parser.add_argument(
             "--tensor_max_fanout",
             type=int,
-            default=512,
+            default=DEFAULT_MAX_FANOUT,
             help="The most pieces that a chunk is cut into. Past it, the exchange takes another round.",
         )
         parser.add_argument(
@@ -49,11 +49,23 @@ def tensor_options(pipeline: beam.Pipeline) -> TensorOptions:
     return options
 
 
-def new_cut(pipeline: beam.Pipeline) -> Cut:
-    return Cut(check_count("--tensor_chunk_bytes", tensor_options(pipeline).tensor_chunk_bytes))
+def settings_of(pipeline: beam.Pipeline) -> Settings:
+    options = tensor_options(pipeline)
+    return Settings(options.tensor_chunk_bytes, options.tensor_max_fanout, options.tensor_expected_bytes)
+
+
+def is_runner(runner: PipelineRunner, name: str) -> bool:
+    """Like `isinstance`, without importing runners that are not in use."""
+    return any(kind.__name__ == name for kind in type(runner).__mro__)
+
+
+def asks_for_dry_run(pipeline: beam.Pipeline) -> bool:
+    """Tell whether Beam's `--dry_run` is set for a runner that would ignore it, as all but Dataflow's do."""
+    is_set = str(pipeline.options.view_as(TestOptions).dry_run).lower() not in ("false", "none", "0", "")
+    return is_set and not is_runner(pipeline.runner, "DataflowRunner")
 
 
 def runs_locally(pipeline: beam.Pipeline) -> bool:
     """Tell whether the workers share this machine's files, and end no later than this process."""
     in_container = pipeline.options.view_as(PortableOptions).environment_type == "DOCKER"
-    return not in_container and any(kind.__name__ in _LOCAL_RUNNERS for kind in type(pipeline.runner).__mro__)
+    return not in_container and any(is_runner(pipeline.runner, name) for name in _LOCAL_RUNNERS)

@@ -1,4 +1,4 @@
-"""Reading files into numbered chunks: the launcher plans, and workers share the tasks."""
+"""The sources on Beam. The launcher has planned a read, and workers share its tasks."""
 
 import os
 import pickle
@@ -8,31 +8,41 @@ from dataclasses import dataclass
 from functools import partial
 
 import apache_beam as beam
+import pyarrow as pa
 import xxhash
 from apache_beam.io.filesystems import FileSystems
 
 from beam_tensor.arrow.schemas import PortableSchema
 from beam_tensor.chunks.chunk import Chunk, Numbering, Source
 from beam_tensor.chunks.cutting import Cut
-from beam_tensor.chunks.outline import Outline
 from beam_tensor.engine import progress
-from beam_tensor.engine.apply import apply, count_in_metrics
-from beam_tensor.engine.beam_store import store_for
+from beam_tensor.engine.apply import count_in_metrics
 from beam_tensor.engine.exchange.share import share
-from beam_tensor.engine.options import new_cut
-from beam_tensor.engine.outline import new_id, outlined
-from beam_tensor.engine.provenance import note_input
+from beam_tensor.engine.late_cut import LateCut
+from beam_tensor.engine.lowered import Lowered
+from beam_tensor.engine.provenance import remember_paths
+from beam_tensor.engine.scope import Scope
 from beam_tensor.errors import TensorError
+from beam_tensor.plan.graph import Node
+from beam_tensor.plan.operations.sources import Generate, Load, Read, load_table
+from beam_tensor.steps.rows import RowsStep
 from beam_tensor.storage.inputs.counting import ByteRange, CountedRange, count_range, ranges_to_count, with_counts
 from beam_tensor.storage.inputs.listing import printable
 from beam_tensor.storage.inputs.options import ReadOptions
 from beam_tensor.storage.inputs.plan import InputFile, count_rows, decoded_size, plan_read
 from beam_tensor.storage.inputs.read import read_task
 from beam_tensor.storage.inputs.tasks import ReadTask, read_tasks
+from beam_tensor.storage.stores import store_for
 
 # Dataflow takes job graphs of up to 10 MB. A larger plan is made again on a worker rather than sent.
 _MAX_PLAN_BYTES = 1 << 20
 _MAX_LINEAGE_PATHS = 100
+# One worker makes all that later steps add to a generated chunk, so those stay short even while their rows are small.
+_MAX_GENERATED_ROWS = 2**18
+# Past this many generated chunks, each task makes several.
+_MAX_GENERATING_TASKS = 2**14
+
+_Span = tuple[int, int, int]  # a task's first row, its end, and the rows in each of its chunks
 
 # Gives the planned files on a worker.
 Files = Callable[[], list[InputFile]]
@@ -44,7 +54,7 @@ class _Input:
     paths: tuple[str, ...]
     options: ReadOptions
     schema: PortableSchema
-    cut: Cut
+    chunk_bytes: int
 
 
 @dataclass(frozen=True)
@@ -57,23 +67,30 @@ class _Work:
     files: int
 
 
-def read_files(begin: beam.pvalue.PBegin, paths: tuple[str, ...], options: ReadOptions) -> beam.PCollection:
-    cut = new_cut(begin.pipeline)
-    plan = plan_read(store_for(paths), paths, options, cut.chunk_bytes)
-    input = _Input(new_id(begin.pipeline), paths, options, PortableSchema(plan.schema), cut)
+def lower_read(op: Read, node: Node, scope: Scope, cut: LateCut) -> Lowered:
+    plan, plain = op.files, scope.uncached()
+    remember_paths(scope.pipeline, op.paths)
+    input = _Input(node.key, op.paths, plan.options, PortableSchema(plan.schema), op.cut.chunk_bytes)
     packed = zlib.compress(pickle.dumps(plan.files))
     fits = len(packed) <= _MAX_PLAN_BYTES
     files: Files = partial(_unpack, packed) if fits else partial(_plan_again, input, _fingerprint(plan.files))
 
-    start = begin | beam.Impulse()
+    start = scope.impulse()
     if plan.rows is None:
-        ranges = share(start | "Ranges" >> apply(partial(_ranges, input, files), ByteRange), "Share ranges")
-        counts = ranges | "Count" >> apply(partial(_count, input), tuple[int, CountedRange])
-        start = counts | "Gather counts" >> beam.GroupByKey()
-    work = start | "Plan" >> apply(partial(_counted_work if plan.rows is None else _work, input, files), _Work)
-    chunks = share(work, "Share") | "Read" >> apply(partial(_read, input), Chunk)
-    note_input(chunks, paths, plan.files)
-    return outlined(chunks, Outline(plan.schema, plan.rows, plan.size, cut=cut, measured=True))
+        ranges = share(plain.map(start, "Ranges", partial(_ranges, input, files), ByteRange), "Share ranges")
+        start = plain.group(plain.map(ranges, "Count", partial(_count, input), tuple[int, CountedRange]), "Counts")
+    work = plain.map(start, "Plan", cut.bind(_counted_work if plan.rows is None else _work, input, files), _Work)
+    return Lowered(scope.map(share(work, "Share"), "Read", cut.bind(_read, input), Chunk))
+
+
+def lower_generate(op: Generate, node: Node, scope: Scope, cut: LateCut) -> Lowered:
+    spans = scope.uncached().map(scope.impulse(), "Plan", cut.bind(_spans, op.step.rows), _Span)
+    return Lowered(scope.map(spans | beam.Reshuffle(), "Count", partial(_generate, op.step, node.key), Chunk))
+
+
+def lower_load(op: Load, node: Node, scope: Scope, cut: LateCut) -> Lowered:
+    load = partial(_load, op.table_name, op.path, op.restore)
+    return Lowered(scope.uncached().map(scope.impulse(), "Load", load, tuple[str, pa.Table]))
 
 
 def _unpack(packed: bytes) -> list[InputFile]:
@@ -86,39 +103,60 @@ def _fingerprint(files: list[InputFile]) -> str:
 
 
 def _plan_again(input: _Input, fingerprint: str) -> list[InputFile]:
-    files = plan_read(store_for(input.paths), input.paths, input.options, input.cut.chunk_bytes).files
+    files = plan_read(store_for(input.paths), input.paths, input.options, input.chunk_bytes).files
     if _fingerprint(files) != fingerprint:
         raise TensorError("Input files changed after the job was planned. Run it again once their writer has finished.")
     return files
 
 
 def _ranges(input: _Input, files: Files, _: bytes) -> Iterator[ByteRange]:
-    return ranges_to_count(store_for(input.paths[0]), files(), input.options, input.cut.chunk_bytes)
+    return ranges_to_count(store_for(input.paths[0]), files(), input.options, input.chunk_bytes)
 
 
 def _count(input: _Input, range: ByteRange) -> Iterator[tuple[int, CountedRange]]:
-    yield 0, count_range(store_for(input.paths[0]), input.options, input.cut.chunk_bytes, range)
+    yield 0, count_range(store_for(input.paths[0]), input.options, input.chunk_bytes, range)
 
 
-def _counted_work(input: _Input, files: Files, counts: tuple[int, Iterable[CountedRange]]) -> Iterator[_Work]:
-    return _work(input, lambda: with_counts(files(), input.options, counts[1]), b"")
+def _counted_work(input: _Input, files: Files, cut: Cut, counts: tuple[int, Iterable[CountedRange]]) -> Iterator[_Work]:
+    return _work(input, lambda: with_counts(files(), input.options, counts[1]), cut, b"")
 
 
-def _work(input: _Input, files: Files, _: bytes) -> Iterator[_Work]:
+def _work(input: _Input, files: Files, cut: Cut, _: bytes) -> Iterator[_Work]:
     # A long list of files is reported as their folders, which is what Beam's own sources do.
     paths = input.paths if len(input.paths) <= _MAX_LINEAGE_PATHS else sorted(set(map(os.path.dirname, input.paths)))
     for path in paths[:_MAX_LINEAGE_PATHS]:
         FileSystems.report_source_lineage(printable(path))
     counted = files()
     rows, size = count_rows(counted), decoded_size(counted)
-    return (_Work(task, rows, size, len(counted)) for task in read_tasks(counted, input.cut))
+    return (_Work(task, rows, size, len(counted)) for task in read_tasks(counted, cut))
 
 
-def _read(input: _Input, work: _Work) -> Iterator[Chunk]:
+def _read(input: _Input, cut: Cut, work: _Work) -> Iterator[Chunk]:
     source = Source(input.paths, input.options.format, work.files)
     numbering = Numbering(input.id, work.rows, work.size / max(1, work.rows), sources=(source,))
     store = store_for(input.paths[0])
-    for chunk in read_task(store, work.task, input.schema.schema, input.options, numbering, input.cut):
+    for chunk in read_task(store, work.task, input.schema.schema, input.options, numbering, cut):
         count_in_metrics(chunk.tally)
         yield chunk
         progress.advance("read", len(chunk), numbering.rows)
+
+
+def _spans(rows: int, cut: Cut, _: bytes) -> Iterator[_Span]:
+    span = min(cut.even_span(rows, cut.row_bytes or 0), cut.round_up(_MAX_GENERATED_ROWS))
+    stride = span * max(1, -(-rows // (span * _MAX_GENERATING_TASKS)))
+    for start in range(0, max(1, rows), stride):
+        yield start, min(start + stride, rows), span
+
+
+def _generate(step: RowsStep, id: str, task: _Span) -> Iterator[Chunk]:
+    first, end, span = task
+    # A data set of no rows still has one chunk, which carries its schema.
+    for start in range(first, max(1, end), span):
+        chunk = step.chunk(id, start, min(start + span, end))
+        count_in_metrics(chunk.tally)
+        yield chunk
+        progress.advance("read", len(chunk), step.rows)
+
+
+def _load(name: str, path: str, restore: Callable[[pa.Table], pa.Table], _: bytes) -> Iterator[tuple[str, pa.Table]]:
+    yield name, load_table(path, restore)

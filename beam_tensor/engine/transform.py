@@ -1,72 +1,148 @@
-"""The base of the public transforms. A step's constructor is the one place that lists a transform's arguments."""
+"""The bases of the public transforms. A step's constructor is the one place that lists a transform's arguments."""
 
 import copy
 import functools
-import inspect
-from collections.abc import Callable, Mapping
-from typing import Any, Concatenate, ParamSpec, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Self
 
 import apache_beam as beam
+import pyarrow as pa
 
 from beam_tensor.arguments import check_name
-from beam_tensor.chunks.outline import Positions
-from beam_tensor.engine.outline import holds_chunks, outline_of, outlined
-from beam_tensor.engine.positions import Pending
-from beam_tensor.engine.run import WithDeadLetters, run
+from beam_tensor.engine.apply import apply
+from beam_tensor.engine.boundary import given, new_builder, published
+from beam_tensor.engine.to_beam import to_beam
+from beam_tensor.errors import TensorError
+from beam_tensor.plan.builder import Applied, Builder
+from beam_tensor.plan.calls import StepCall
+from beam_tensor.plan.graph import Node, Plan
+from beam_tensor.plan.passes import optimise
 from beam_tensor.steps.step import Step
 
 _Arguments = ParamSpec("_Arguments")
 _MAX_DISPLAYED = 200
 
 
-class Transform(beam.PTransform):
-    step: Step
-    # As the caller gave them, with what was left to chance or the clock filled in.
-    arguments: dict[str, Any]
-    # Whether it can stand among the steps of a job file.
-    is_job_step = True
-    # Whether it takes the dict of splits and gives one back, and the name of what it fits.
-    takes_splits: bool = False
-    fits: str | None = None
-    _reason_column: str | None = None
-    __init__: Callable[..., None]
+class WithDeadLetters(NamedTuple):
+    kept: Any
+    dropped: Any
 
-    def __init_subclass__(cls) -> None:
-        if construct := vars(cls).get("__init__"):
-            cls.__init__ = _keeping_arguments(construct)  # type: ignore[misc]
+
+def displayed(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    given = {name: str(value)[:_MAX_DISPLAYED] for name, value in arguments.items() if value is not None}
+    return given or {"arguments": "none"}
+
+
+class Planned(beam.PTransform):
+    """A transform that makes a plan from its input, runs the passes on it, and adds it to the pipeline."""
+
+    _reason_column: str | None = None
+    _gives_fitted = False
+
+    def add_to(self, builder: Builder, rows: Any, label: str) -> Applied:
+        """Add to a plan. `rows` has the shape of the transform's input, with a node for each PCollection."""
+        raise NotImplementedError
+
+    def finish(self, pcoll: beam.PCollection) -> beam.PCollection | None:
+        """Return what users get for an output that holds no rows, or None for one that does."""
+        return None
+
+    def expand(self, input: Any) -> Any:
+        inputs = list(_leaves(input))
+        if not inputs or not all(isinstance(each, beam.pvalue.PValue | beam.Pipeline) for _, each in inputs):
+            raise TensorError(f"{type(self).__name__} takes a PCollection, or a dict of them by name.")
+        pipeline = getattr(inputs[0][1], "pipeline", inputs[0][1])
+        builder = new_builder(pipeline)
+        rows = _mapped(input, lambda name, pcoll: given(pcoll, builder, name) if _has_rows(pcoll) else None)
+        applied = self.add_to(builder, rows, "")
+        results = (applied.kept, *[applied.dropped] * bool(self._reason_column), *[applied.fitted] * self._gives_fitted)
+        wanted = tuple(node for result in results for _, node in _leaves(result))
+        plan = optimise(Plan(wanted, builder.settings))
+        placed, final = to_beam(plan, pipeline), dict(zip(wanted, plan.outputs, strict=True))
+
+        def output(name: str, node: Node) -> beam.PCollection:
+            pcoll = placed[final[node]].pcoll
+            if node is applied.fitted:
+                return pcoll | "Fitted" >> apply(_without_name, pa.Table)
+            return self.finish(pcoll) or published(final[node], placed, name)
+
+        outputs = [_mapped(result, output) for result in results]
+        if len(outputs) == 1:
+            return outputs[0]
+        return tuple(outputs) if self._gives_fitted else WithDeadLetters(*outputs)
+
+    def __or__(self, other: Any) -> Any:
+        """Transforms of ours that are joined before they are applied are planned as one."""
+        if isinstance(other, Planned) and self._has_one_output and other._has_one_output:
+            return Chain([*self.links, *other.links])
+        return super().__or__(other)
+
+    @property
+    def links(self) -> Sequence["Planned"]:
+        return [self]
+
+    @property
+    def _has_one_output(self) -> bool:
+        return self._reason_column is None and not self._gives_fitted
+
+
+class Chain(Planned):
+    def __init__(self, links: Sequence[Planned]) -> None:
+        super().__init__()
+        self._links = links
+
+    @property
+    def links(self) -> Sequence[Planned]:
+        return self._links
 
     def default_label(self) -> str:
-        name = type(self).__name__
-        return f"{name}({self.step.label})" if hasattr(self, "step") else name
+        return "|".join(link.label for link in self._links)
 
     def display_data(self) -> dict[str, Any]:
-        given = {name: value for name, value in getattr(self, "arguments", {}).items() if value is not None}
-        return {name: str(value)[:_MAX_DISPLAYED] for name, value in given.items()} or {"arguments": "none"}
+        shown = ((number, link.display_data()) for number, link in enumerate(self._links, 1))
+        return {f"{number}.{name}": value for number, data in shown for name, value in data.items()}
 
-    def build(self, pcoll: Any) -> Any:
-        """What `expand` is to other PTransforms."""
-        return run(pcoll, self.step, self._reason_column)
+    def _extract_input_pvalues(self, inputs: Any) -> Any:
+        return self._links[0]._extract_input_pvalues(inputs)
 
-    def expand(self, pcoll: Any) -> Any:
-        result = self.build(pcoll)
-        is_single = isinstance(result, beam.PCollection | WithDeadLetters)
-        for output in _outputs_of(result):
-            if output is not pcoll and holds_chunks(output):
-                outline = outline_of(output)
-                outlined(output, outline, replay=self._replay(pcoll, output) if outline.cut and is_single else None)
-                if outline.positions is Positions.PENDING:
-                    output.__class__ = Pending
-        return result
+    def add_to(self, builder: Builder, rows: Any, label: str) -> Applied:
+        for number, link in enumerate(self._links, 1):
+            rows = link.add_to(builder, rows, f"{number}. {link.label}").kept
+        return Applied(rows)
 
-    def _replay(self, input: Any, output: beam.PCollection) -> Callable[[str], beam.PCollection] | None:
-        """Return what applies the transforms again, from the one that made the output's cut up to this one."""
-        twin = copy.copy(self)
-        twin._reason_column = None
-        if not isinstance(input, beam.PCollection) or outline_of(input).cut is not outline_of(output).cut:
-            return lambda label: input | label >> twin
-        if (earlier := outline_of(input).replay) is None:
-            return None
-        return lambda label: earlier(f"{label}'") | label >> twin
+    def finish(self, pcoll: beam.PCollection) -> beam.PCollection | None:
+        return self._links[-1].finish(pcoll)
+
+
+class Transform(Planned):
+    """A transform that runs one step."""
+
+    call: StepCall
+    __init__: Callable[..., None]
+
+    @property
+    def step(self) -> Any:
+        return self.call.step
+
+    def default_label(self) -> str:
+        return self.call.label
+
+    def display_data(self) -> dict[str, Any]:
+        return displayed(self.call.arguments)
+
+    def add_to(self, builder: Builder, rows: Any, label: str) -> Applied:
+        if not isinstance(rows, Node | Mapping):
+            raise TensorError(f"{self.step.name} takes one PCollection, or a dict of splits. Join several with Concat.")
+        return builder.apply(self.call, rows, label, self._reason_column)
+
+
+class Source(Transform):
+    """A transform that starts a pipeline."""
+
+    _yaml_requires_inputs = False
+
+    def add_to(self, builder: Builder, rows: Any, label: str) -> Applied:
+        return Applied(builder.source(self.call, label))
 
 
 class Dropping(Transform):
@@ -84,7 +160,17 @@ class Dropping(Transform):
     @property
     def drops_rows(self) -> bool:
         """Tell whether the chosen policies can drop a row."""
-        return self.step.drops_rows
+        return self.call.step.drops_rows
+
+
+class Fitting(Transform):
+    """A transform that is fitted on all rows, and then applied to each."""
+
+    def with_fitted(self) -> Self:
+        """Return this transform with one more output, after any other: a PCollection of the one fitted table."""
+        twin = copy.copy(self)
+        twin._gives_fitted = True
+        return twin
 
 
 def arguments_of(step: Callable[_Arguments, Step]) -> Callable[Concatenate[Any, _Arguments], None]:
@@ -93,21 +179,27 @@ def arguments_of(step: Callable[_Arguments, Step]) -> Callable[Concatenate[Any, 
     @functools.wraps(step.__init__, assigned=("__annotations__",))
     def __init__(self: Transform, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> None:
         beam.PTransform.__init__(self)
-        self.step = step(*args, **kwargs)
+        self.call = StepCall.of(step, *args, **kwargs)
 
     return __init__
 
 
-def _outputs_of(result: Any) -> list[beam.PCollection]:
-    parts = result.values() if isinstance(result, Mapping) else result if isinstance(result, tuple) else None
-    return [result] if parts is None else [output for part in parts for output in _outputs_of(part)]
+def _has_rows(value: Any) -> bool:
+    return isinstance(value, beam.PCollection)
 
 
-def _keeping_arguments(construct: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(construct)
-    def __init__(self: Transform, *args: Any, **kwargs: Any) -> None:
-        construct(self, *args, **kwargs)
-        _, *given = inspect.signature(construct).bind(self, *args, **kwargs).arguments.items()
-        self.arguments = {**dict(given), **(self.step.drawn() if hasattr(self, "step") else {})}
+def _leaves(value: Any) -> Iterator[tuple[str, Any]]:
+    """Yield the members of a dict or a tuple, or a lone value, each with an ending for labels."""
+    named = value if isinstance(value, Mapping) else dict(enumerate(value)) if isinstance(value, tuple) else None
+    yield from [("", value)] if named is None else ((f" {name}", member) for name, member in named.items())
 
-    return __init__
+
+def _mapped(value: Any, change: Callable[[str, Any], Any]) -> Any:
+    changed = [change(name, member) for name, member in _leaves(value)]
+    if isinstance(value, Mapping):
+        return dict(zip(value, changed, strict=True))
+    return tuple(changed) if isinstance(value, tuple) else changed[0]
+
+
+def _without_name(named: tuple[str, pa.Table]) -> Iterator[pa.Table]:
+    yield named[1]

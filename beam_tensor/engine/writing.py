@@ -16,15 +16,19 @@ from apache_beam.pvalue import AsList
 from beam_tensor.arrow.schemas import unify_unordered
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.coverage import rows_missing
-from beam_tensor.chunks.outline import Outline
-from beam_tensor.engine import checkpoint, cleanup, progress
-from beam_tensor.engine.apply import Apply, Applying, apply, count_in_metrics
-from beam_tensor.engine.beam_store import store_for
+from beam_tensor.engine import cache, cleanup, progress
+from beam_tensor.engine.apply import Applying, count_in_metrics
 from beam_tensor.engine.exchange.share import funnel, share
 from beam_tensor.engine.flushing import await_flushes, forget_flushes, store_that_flushes_later
+from beam_tensor.engine.late_cut import LateCut
+from beam_tensor.engine.lowered import Lowered
 from beam_tensor.engine.options import runs_locally
-from beam_tensor.engine.provenance import InputList, provenance
+from beam_tensor.engine.provenance import InputList, input_list, paths_read, provenance
+from beam_tensor.engine.scope import Scope
 from beam_tensor.errors import TensorError
+from beam_tensor.plan.graph import Node
+from beam_tensor.plan.lineage import files_of
+from beam_tensor.plan.operations.sinks import Sink
 from beam_tensor.steps.attachment import Attachment
 from beam_tensor.storage.outputs import commit
 from beam_tensor.storage.outputs.commit_plan import CommitPlan, StagedOutput, plan_commit
@@ -35,11 +39,11 @@ from beam_tensor.storage.outputs.staging import (
     Output,
     StagedFile,
     StagedShard,
-    check_storable,
     restage,
     stage,
     stage_file,
 )
+from beam_tensor.storage.stores import store_for
 
 
 class _Expected(NamedTuple):
@@ -50,65 +54,49 @@ class _Expected(NamedTuple):
     inputs: InputList | None
 
 
-class Member(NamedTuple):
-    """The numbered chunks of one output, what is known of them, and the files that they came from."""
-
-    chunks: beam.PCollection
-    outline: Outline
-    inputs: InputList | None
-
-
-def write(
-    destination: Destination,
-    members: Sequence[Member],
-    fitted: Mapping[str, beam.PCollection],
-    paths_read: Sequence[str],
-    job: dict[str, Any] | None,
-    *,
-    files: Mapping[str, bytes | Attachment] | None = None,
-    input_schema: Mapping[str, pa.Schema] | None = None,
-) -> beam.PCollection:
-    """Write each of the destination's members, and the fitted tables. Returns one dict: each folder's manifest.
-
-    `files` are committed in `_fitted/` under their names, beside each fitted table's `<name>.parquet`. An attachment is
-    read on a worker. `input_schema` has the schema of each of the job's inputs by its name, for the manifests.
-    """
-    pipeline, files = members[0].chunks.pipeline, dict(files or {})
-    table_names = [f"{name}.parquet" for name in fitted]
-    if taken := sorted(files.keys() & {*table_names, "", ".", ".."}):
-        raise TensorError(f"WriteTensors: {taken[0]!r} cannot name a further file in _fitted. Choose another name.")
-    check_destination(store_for, destination, paths_read)
-    writer, staged, expected = _Writer(destination), [], []
+def lower_sink(op: Sink, node: Node, scope: Scope, cut: LateCut, *inputs: Lowered) -> Lowered:
+    """Write each of the destination's members, and the fitted tables. Gives one dict: each folder's manifest."""
+    destination, pipeline, plain = op.destination, scope.pipeline, scope.uncached()
+    keeps_shards = bool(scope.cache and scope.cache.cache.keeps_shards)
+    check_destination(store_for, destination, paths_read(pipeline))
+    writer, members = _Writer(destination), zip(destination.members, node.row_inputs, inputs, strict=False)
     # Steps that start from this run even if there was no element at all, so a manifest is always written.
-    start = pipeline | beam.Impulse()
-    for index, (output, (chunks, outline, inputs)) in enumerate(zip(destination.members, members, strict=True)):
-        tag = index or ""
-        if outline.schema is not None:
-            check_storable(output.format, outline.schema)
-        expected.append(_Expected(bool(outline.rows), outline.empty_chunk(), inputs))
-        shards = chunks | f"Stage{tag}" >> Apply(_Staging(partial(writer.stage, output))).with_output_types(StagedShard)
-        keyed = shards | f"Schemas{tag}" >> apply(_schema_of, tuple[bytes, int]) | f"Group{tag}" >> beam.GroupByKey()
-        schemas = keyed | f"Distinct{tag}" >> apply(_key_of, bytes)
-        agreed = shards | f"Agree{tag}" >> apply(partial(writer.agree, output), StagedShard, AsList(schemas))
-        staged.append(funnel(agreed, f"Funnel{tag}"))
-        if output.shard_bytes:
-            group = partial(_groups, output.shard_bytes)
-            groups = share(start | f"Groups{tag}" >> apply(group, _Group, AsList(staged[-1])), f"ShareGroups{tag}")
-            joined = groups | f"Join{tag}" >> apply(partial(writer.join, output), StagedShard)
-            staged[-1] = funnel(joined, f"FunnelJoined{tag}")
-    for index, tables in enumerate(fitted.values()):
-        staged.append(tables | f"StageFitted{index}" >> apply(writer.stage_fitted, StagedFile))
+    start, staged, expected = plain.impulse(), [], []
+    for index, (output, rows, chunks) in enumerate(members):
+        inner = (scope if keeps_shards else plain).inner(f"Output{index}")
+        staged.append(_stage(inner, writer, output, chunks.main, start))
+        expected.append(_Expected(bool(rows.facts.rows), rows.facts.empty_chunk(), input_list(files_of(rows))))
+    if tables := [tables.main for tables in inputs[len(destination.members) :]]:
+        stage_fitted = partial(writer.stage_fitted, op.tables)
+        staged.append(plain.map(plain.flatten(tables, "Fitted"), "StageFitted", stage_fitted, tuple[str, StagedFile]))
     if runs_locally(pipeline):
-        stop = commit.complete_if_begun if checkpoint.folder_of(pipeline) else commit.abandon
+        stop = commit.complete_if_begun if keeps_shards else commit.abandon
         cleanup.at_exit(destination.run, partial(stop, store_for, destination))
 
-    shared = provenance(job)
-    if input_schema is not None:
-        shared["input_schema"] = {name: encode_schema(schema) for name, schema in input_schema.items()}
-    make_plan = partial(writer.plan, expected, table_names, files, shared)
-    plan = start | "Plan" >> apply(make_plan, CommitPlan, *map(AsList, staged))
-    placed = share(plan | "Begin" >> apply(writer.begin, _Share), "Share") | "Place" >> apply(writer.place, int)
-    return plan | "Finish" >> apply(writer.finish, dict[str, Any], AsList(placed))
+    shared = provenance(op.job)
+    if op.input_schemas is not None:
+        shared["input_schema"] = {name: encode_schema(schema) for name, schema in op.input_schemas.items()}
+    make_plan = partial(writer.plan, expected, len(op.tables), op.files, shared)
+    plan = plain.map(start, "Plan", make_plan, CommitPlan, *map(AsList, staged))
+    placed = plain.map(share(plain.map(plan, "Begin", writer.begin, _Share), "Share"), "Place", writer.place, int)
+    return Lowered(plain.map(plan, "Finish", writer.finish, dict[str, Any], AsList(placed)))
+
+
+def _stage(
+    scope: Scope, writer: "_Writer", output: Output, chunks: beam.PCollection, start: beam.PCollection
+) -> beam.PCollection:
+    """Return the staged shards of one output, with one schema and of the size that it asks for."""
+    plain, label = scope.uncached(), scope.prefix
+    staging = _Staging(scope.cached("Stage", partial(writer.stage, output), StagedShard))
+    shards = chunks | f"{label}Stage" >> beam.ParDo(staging).with_output_types(StagedShard)
+    groups = plain.group(plain.map(shards, "Schemas", _schema_of, tuple[bytes, int]), "BySchema")
+    schemas = AsList(plain.map(groups, "Distinct", _key_of, bytes))
+    staged = funnel(scope.map(shards, "Agree", partial(writer.agree, output), StagedShard, schemas), f"{label}Funnel")
+    if not output.shard_bytes:
+        return staged
+    runs = plain.map(start, "Groups", partial(_groups, output.shard_bytes), _Group, AsList(staged))
+    joined = scope.map(share(runs, f"{label}Share"), "Join", partial(writer.join, output), StagedShard)
+    return funnel(joined, f"{label}FunnelJoined")
 
 
 class _Staging(Applying):
@@ -155,34 +143,34 @@ class _Writer:
         _keep(output.folder, joined.files)
         yield joined
 
-    def stage_fitted(self, table: pa.Table) -> Iterator[StagedFile]:
+    def stage_fitted(self, saved: Mapping[str, str], named: tuple[str, pa.Table]) -> Iterator[tuple[str, StagedFile]]:
         folder, run = self.destination.fitted_folder, self.destination.run
-        with cleanup.writing_to(run):
-            file = stage_file(store_for(folder), folder, run, partial(pq.write_table, table, compression="zstd"))
-        _keep(folder, [file])
-        yield file
+        for stem in [stem for stem, name in saved.items() if name == named[0]]:
+            with cleanup.writing_to(run):
+                file = stage_file(store_for(folder), folder, run, partial(pq.write_table, named[1], compression="zstd"))
+            yield f"{stem}.parquet", file
 
     def plan(
         self,
         expected: Sequence[_Expected],
-        names: Sequence[str],
-        files: Mapping[str, bytes | Attachment],
+        table_count: int,
+        files: Mapping[str, Attachment],
         shared: Mapping[str, Any],
         _: bytes,
         *staged: Any,
     ) -> Iterator[CommitPlan]:
-        shards, fitted = staged[: len(expected)], staged[len(expected) :]
+        shards, tables = staged[: len(expected)], dict(*staged[len(expected) :])
         # Prism starts each step here even after an earlier one has failed.
-        if not all(fitted) or any(one.has_rows and not some for one, some in zip(expected, shards, strict=True)):
+        lacks_shards = any(one.has_rows and not some for one, some in zip(expected, shards, strict=True))
+        if lacks_shards or len(tables) < table_count:
             raise rows_missing(0)
         with cleanup.writing_to(self.destination.run):
             outputs = list(map(_complete, self.destination.members, expected, shards))
             further = {name: self._stage_further(content) for name, content in files.items()}
-        tables = {name: file for name, (file,) in zip(names, fitted, strict=True)}
         yield plan_commit(self.destination, outputs, tables | further, shared)
 
-    def _stage_further(self, content: bytes | Attachment) -> StagedFile:
-        folder, data = self.destination.fitted_folder, content.read() if isinstance(content, Attachment) else content
+    def _stage_further(self, content: Attachment) -> StagedFile:
+        folder, data = self.destination.fitted_folder, content.read()
         return stage_file(store_for(folder), folder, self.destination.run, lambda sink: sink.write(data))
 
     def begin(self, plan: CommitPlan) -> Iterator[_Share]:
@@ -211,7 +199,7 @@ def _groups(shard_bytes: int, _: bytes, shards: list[StagedShard]) -> Iterator[_
 
 def _keep(folder: str, files: Sequence[StagedFile]) -> None:
     for file in files:
-        checkpoint.wrote(f"{folder}/{file.name}", file.checksum)
+        cache.wrote(f"{folder}/{file.name}", file.checksum)
 
 
 def _schema_of(shard: StagedShard) -> Iterator[tuple[bytes, int]]:

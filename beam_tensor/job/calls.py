@@ -1,46 +1,56 @@
-"""From a job's calls to transforms, and back to what a job file would say of them."""
+"""From a job's calls to steps, and back to what a job file would say of them."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-import beam_tensor
 from beam_tensor.errors import TensorError, suggest
+from beam_tensor.job.catalog import STEPS, step_class
 from beam_tensor.job.file import Call
+from beam_tensor.plan.calls import StepCall, parameters_of
 from beam_tensor.storage.store import absolute
-from beam_tensor.transforms import TRANSFORMS
-
-_ENDS = {"read_sequences": "ReadSequences", "rows": "Rows", "write_tensors": "WriteTensors"}
-_NAMES = TRANSFORMS | {"randperm": "RandPerm"}  # as the operator is spelt
 
 
 class Made(NamedTuple):
+    """A call of a job, and the step that was made from it."""
+
     call: Call
-    transform: Any
+    step_call: StepCall
+
+    @property
+    def step(self) -> Any:
+        return self.step_call.step
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """Those that the job gave, and those that the transform drew."""
-        parameters = inspect.signature(type(self.transform)).parameters
+        """Those that the job gave, and those that the step drew."""
+        parameters = _parameters_of(self.call.name)
         return {
             key: value
-            for key, value in getattr(self.transform, "arguments", self.call.arguments).items()
+            for key, value in self.step_call.arguments.items()
             if key in self.call.arguments
             or (value is not None and key in parameters and parameters[key].default is None)
         }
 
 
-def make_end(call: Call) -> Made:
-    return _make(call, _ENDS[call.name])
+def make(call: Call) -> Made:
+    with at(call.place):
+        parameters = _parameters_of(call.name)
+        for key in call.arguments:
+            if key not in parameters:
+                raise TensorError(f"{call.name} has no key {key!r}. {suggest(str(key), parameters)}")
+        for key, parameter in parameters.items():
+            if parameter.default is parameter.empty and key not in call.arguments:
+                raise TensorError(f"{call.name} needs the key {key!r}.")
+        return Made(call, StepCall.of(step_class(call.name), **call.arguments))
 
 
 def make_steps(calls: Sequence[Call]) -> list[Made]:
     for call in calls:
-        if not _is_step(call.name):
-            others = suggest(call.name, list(filter(_is_step, _NAMES)))
-            raise TensorError(f"{call.place}: there is no step {call.name!r}. {others}")
-    return [_make(call, _NAMES[call.name]) for call in calls]
+        if call.name not in STEPS:
+            raise TensorError(f"{call.place}: there is no step {call.name!r}. {suggest(call.name, STEPS)}")
+    return list(map(make, calls))
 
 
 def describe_end(end: Made) -> dict[str, Any]:
@@ -63,19 +73,5 @@ def at(place: str) -> Iterator[None]:
         raise TensorError(f"{place}: {error}") from error
 
 
-def _is_step(key: str) -> bool:
-    """This imports the transform, so it is asked only of those that a job names."""
-    return key in _NAMES and getattr(getattr(beam_tensor, _NAMES[key]), "is_job_step", False)
-
-
-def _make(call: Call, name: str) -> Made:
-    with at(call.place):
-        transform = getattr(beam_tensor, name)
-        parameters = inspect.signature(transform).parameters
-        for key in call.arguments:
-            if key not in parameters:
-                raise TensorError(f"{call.name} has no key {key!r}. {suggest(str(key), parameters)}")
-        for key, parameter in parameters.items():
-            if parameter.default is parameter.empty and key not in call.arguments:
-                raise TensorError(f"{call.name} needs the key {key!r}.")
-        return Made(call, transform(**call.arguments))
+def _parameters_of(key: str) -> Mapping[str, inspect.Parameter]:
+    return parameters_of(step_class(key)).parameters

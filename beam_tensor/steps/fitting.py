@@ -86,6 +86,12 @@ class Fit(Step, UsesFitted[Prepared]):
         if not self.learns and (unused := [name for name, is_given in given.items() if is_given]):
             raise TensorError(f"{self.name}: `load` fits nothing, so `{unused[0]}` has no effect. Leave one out.")
 
+    def columns_read(self, schema: pa.Schema | None) -> frozenset[str] | None:
+        """Return the columns that fitting looks at, or None if that cannot be told."""
+        if self.where is None:
+            return frozenset(self.columns)
+        return None if schema is None else frozenset([*self.columns, *self.where._columns(schema.names)])
+
     def counted_rows(self, chunk: Chunk) -> Mask | None:
         return None if self.where is None else self.where.holds(chunk.table)
 

@@ -27,6 +27,8 @@ class Step:
     drops_rows: bool = False
     # Whether plain tables must be put in order before the first stage, which would change what `Number` hashes.
     needs_order: bool = False
+    # The extra of this package that a worker needs for it.
+    worker_extra: str | None = None
 
     def stages(self, outline: Outline, chunk_bytes: int) -> Sequence["Stage"]:
         """Return what the engine is to run, in order. Most steps are their own only stage."""
@@ -58,6 +60,11 @@ class Stage(ABC):  # noqa: B024 (the kinds below have the abstract methods)
     # Whether the result depends on `chunk.start`, which needs the whole data set.
     needs_positions: bool = False
 
+    @property
+    def copies_rows(self) -> bool:
+        """Whether one row may come out several times, whole."""
+        return self.adds_rows and getattr(self, "name", "") == "Mix"
+
     def outline_after(self, outline: Outline, before: Outline) -> Outline:
         """Add what the engine cannot tell to its outline of the result, and refuse or warn of what it shows."""
         return outline
@@ -70,11 +77,11 @@ class RowStage(Stage):
     grain: int = 1
     # Whether each pane of a window may stand in for the whole data set.
     works_in_panes: bool = False
-    # Whether it is slow enough to share a small input among all cores, and never to be run twice.
+    # Whether it is slow enough to share a small input among all cores, and for a cache to keep its result.
     costly: bool = False
     # Whether the schema tells the most that a row grows. If not, rows are measured again before they move.
     bounded_growth: bool = False
-    # Whether it adds padding, which is cheaper to add twice than to carry on a trip.
+    # Whether it adds padding, which is better added after the rows have moved.
     pads: bool = False
 
     @abstractmethod

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-import apache_beam as beam
-
-from beam_tensor.engine.run import run_end_to_end
 from beam_tensor.engine.transform import Transform
 from beam_tensor.errors import TensorError
+from beam_tensor.plan.builder import Applied, Builder
+from beam_tensor.plan.calls import StepCall
 from beam_tensor.steps.concat import ConcatStep
 
 
@@ -19,25 +18,21 @@ class Concat(Transform):
     With `source_column`, the inputs are a dict, and that column gets each row's key.
     """
 
-    is_job_step = False
-    step: ConcatStep
-
     def __init__(self, label: str | None = None, *, source_column: str | None = None) -> None:
         super().__init__(label)
-        self.step = ConcatStep(source_column)
-
-    def default_label(self) -> str:
-        return "Concat"
+        self.call = StepCall.of(ConcatStep, source_column)
 
     def _extract_input_pvalues(self, inputs: Any) -> Any:
         # Beam would take a list for data to start a pipeline from. Its own Flatten does the same as this.
         return super()._extract_input_pvalues(tuple(inputs) if isinstance(inputs, list) else inputs)
 
-    def build(self, inputs: Any) -> beam.PCollection:
-        if isinstance(inputs, Mapping):
-            return run_end_to_end(inputs, self.step, self.step.naming)
-        if not isinstance(inputs, list | tuple):
+    def add_to(self, builder: Builder, rows: Any, label: str) -> Applied:
+        if isinstance(rows, tuple):
+            if self.step.source_column:
+                raise TensorError(
+                    'Concat: `source_column` needs names for the inputs, as in `{"a": a, "b": b} | Concat`.'
+                )
+            rows = dict(enumerate(rows))
+        if not isinstance(rows, Mapping):
             raise TensorError("Concat takes several PCollections, as in `(first, second) | Concat()`.")
-        if self.step.source_column:
-            raise TensorError('Concat: `source_column` needs names for the inputs, as in `{"a": a, "b": b} | Concat`.')
-        return run_end_to_end(dict(enumerate(inputs)), self.step)
+        return Applied(builder.concat(self.call, rows, label))

@@ -13,17 +13,17 @@ from beam_tensor.arrow.type_names import checked_schema
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.outline import Outline
 from beam_tensor.engine.apply import apply
-from beam_tensor.engine.options import new_cut
-from beam_tensor.engine.outline import outlined
+from beam_tensor.engine.boundary import plain_tables
+from beam_tensor.engine.options import settings_of
 from beam_tensor.engine.row_types import arrow_schema, beam_schema_of
-from beam_tensor.engine.transform import Transform
+from beam_tensor.engine.transform import displayed
 from beam_tensor.errors import TensorError, suggest
 
 # Rows wait as Python objects, which take several times this.
 _TABLE_BYTES = 4 << 20
 
 
-class FromRows(Transform):
+class FromRows(beam.PTransform):
     """Gather dicts, `beam.Row`s, named tuples or dataclasses into plain Arrow tables.
 
     A table never mixes windows, and has its window's last timestamp, so assign windows before this step.
@@ -33,21 +33,22 @@ class FromRows(Transform):
             A field that a row lacks is null, and one that the schema lacks is an error.
     """
 
-    is_job_step = False
-
     def __init__(self, schema: Any = None) -> None:
         super().__init__()
         self._schema = checked_schema("FromRows", schema)
 
-    def build(self, pcoll: beam.PCollection) -> beam.PCollection:
+    def display_data(self) -> dict[str, Any]:
+        return displayed({"schema": self._schema})
+
+    def expand(self, pcoll: beam.PCollection) -> beam.PCollection:
         schema = self._schema_for(pcoll.element_type)
-        size = min(_TABLE_BYTES, new_cut(pcoll.pipeline).chunk_bytes)
+        size = min(_TABLE_BYTES, settings_of(pcoll.pipeline).chunk_bytes)
         tables = (
             pcoll
             | beam.BatchElements(size, size, element_size_fn=rough_bytes, record_metrics=False)
             | "Convert" >> apply(partial(_convert, PortableSchema(schema)), pa.Table)
         )
-        return outlined(tables, Outline(schema))
+        return plain_tables(tables, Outline(schema))
 
     def _schema_for(self, element_type: Any) -> pa.Schema:
         if element_type in (Chunk, pa.Table, pa.RecordBatch):

@@ -2,7 +2,6 @@
 
 import apache_beam as beam
 
-from beam_tensor.engine.run import run
 from beam_tensor.engine.transform import Transform, arguments_of
 from beam_tensor.steps.map_tables import MapTablesStep
 
@@ -18,12 +17,7 @@ class MapTables(Transform):
         side_inputs: Beam side inputs, such as `beam.pvalue.AsSingleton(...)`, whose values `fn` gets after the table.
     """
 
-    is_job_step = False
-    step: MapTablesStep
     __init__ = arguments_of(MapTablesStep)
 
     def default_label(self) -> str:
         return f"MapTables({beam.transforms.ptransform.label_from_callable(self.step.fn)})"
-
-    def build(self, pcoll: beam.PCollection) -> beam.PCollection:
-        return run(pcoll, self.step, side_inputs=self.arguments.get("side_inputs", ()))

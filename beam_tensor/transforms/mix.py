@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from beam_tensor.engine.transform import Dropping, arguments_of
+from beam_tensor.plan.builder import Applied, Builder
+from beam_tensor.plan.calls import StepCall
+from beam_tensor.steps.concat import ConcatStep
 from beam_tensor.steps.mix.step import MixStep
-from beam_tensor.transforms.concat import Concat
 
 
 class Mix(Dropping):
@@ -23,11 +25,10 @@ class Mix(Dropping):
         seed: An integer. None draws one now, which is logged and recorded in the manifest.
     """
 
-    step: MixStep
     __init__ = arguments_of(MixStep)
 
-    def build(self, pcoll: Any) -> Any:
-        if isinstance(pcoll, Mapping):
-            self.step.check_sources(list(map(str, pcoll)))
-            pcoll = pcoll | Concat(source_column=self.step.by)
-        return super().build(pcoll)
+    def add_to(self, builder: Builder, rows: Any, label: str) -> Applied:
+        if isinstance(rows, Mapping):
+            self.step.check_sources(list(map(str, rows)))
+            rows = builder.concat(StepCall.of(ConcatStep, self.step.by), rows, label)
+        return super().add_to(builder, rows, label)

@@ -20,10 +20,10 @@ class Normal(Transform):
         missing_only: Fill just the null rows. The column keeps its type, which gives the dtype and any fixed shape.
     """
 
-    step: NormalStep
     __init__ = arguments_of(NormalStep)
 
     @property
     def column_seed(self) -> int | Stream:
         """The seed with which one call of the operator gives the whole column."""
-        return self.step.column_seed
+        seed: int | Stream = self.step.column_seed
+        return seed

@@ -1,7 +1,6 @@
 """Features with a mean of 0 and a standard deviation of 1."""
 
-from beam_tensor.engine.fitting_transform import Fitting
-from beam_tensor.engine.transform import arguments_of
+from beam_tensor.engine.transform import Fitting, arguments_of
 from beam_tensor.steps.normalize import NormalizeStep
 
 

@@ -1,10 +1,5 @@
 """Positions for plain tables."""
 
-import apache_beam as beam
-
-from beam_tensor.engine.outline import holds_chunks
-from beam_tensor.engine.positions import positioned
-from beam_tensor.engine.run import run
 from beam_tensor.engine.transform import Transform, arguments_of
 from beam_tensor.steps.number import NumberStep
 
@@ -17,8 +12,4 @@ class Number(Transform):
     is given. The input must be bounded and in the global window.
     """
 
-    step: NumberStep
     __init__ = arguments_of(NumberStep)
-
-    def build(self, pcoll: beam.PCollection) -> beam.PCollection:
-        return positioned("Number", pcoll)[0] if holds_chunks(pcoll) and not self.step.by else run(pcoll, self.step)

@@ -6,25 +6,26 @@ from typing import Any
 import apache_beam as beam
 
 from beam_tensor.chunks.chunk import Chunk
+from beam_tensor.chunks.outline import require_finite
 from beam_tensor.chunks.summary import Summary, summarise
 from beam_tensor.engine.apply import apply
+from beam_tensor.engine.boundary import as_chunks, facts_of
 from beam_tensor.engine.exchange.share import funnel
-from beam_tensor.engine.outline import require_finite
-from beam_tensor.engine.tables import as_chunks
-from beam_tensor.engine.transform import Transform
+from beam_tensor.engine.transform import displayed
 from beam_tensor.storage.outputs.reporting import report_of
 
 
-class Report(Transform):
+class Report(beam.PTransform):
     """Return a PCollection of one dict: the `report` that WriteTensors would put in its manifest.
 
     It is computed from the data, so it is exact under retries. The input must be bounded and in the global window.
     """
 
-    is_job_step = False
+    def display_data(self) -> dict[str, Any]:
+        return displayed({})
 
-    def build(self, pcoll: beam.PCollection) -> beam.PCollection:
-        require_finite("Report", pcoll)
+    def expand(self, pcoll: beam.PCollection) -> beam.PCollection:
+        require_finite("Report", facts_of(pcoll))
         summaries = as_chunks(pcoll) | "Summarise" >> apply(_summarise, Summary)
         # From an impulse, so that there is a report even if there was no element at all.
         gathered = beam.pvalue.AsList(funnel(summaries, "Funnel"))

@@ -1,9 +1,5 @@
 """Named splits, by a fixed hash of a key."""
 
-import apache_beam as beam
-
-from beam_tensor.engine.run import run
-from beam_tensor.engine.tables import as_chunks
 from beam_tensor.engine.transform import Transform, arguments_of
 from beam_tensor.steps.split import SplitStep
 
@@ -15,9 +11,4 @@ class Split(Transform):
     side as the data grows. `fractions` maps each name to its expected share of the keys, and adds up to 1.
     """
 
-    step: SplitStep
     __init__ = arguments_of(SplitStep)
-
-    def build(self, pcoll: beam.PCollection) -> dict[str, beam.PCollection]:
-        chunks = as_chunks(pcoll)
-        return {name: run(chunks, step, label=f"({name})") for name, step in self.step.sides().items()}

@@ -1,6 +1,7 @@
 """Out of chunks, to NumPy arrays."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
@@ -9,58 +10,59 @@ from beam_tensor.arguments import check_choice
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.outline import Positions
 from beam_tensor.engine.apply import apply
-from beam_tensor.engine.outline import outline_of
-from beam_tensor.engine.tables import as_chunks
-from beam_tensor.engine.transform import Transform
+from beam_tensor.engine.boundary import as_chunks, facts_of
+from beam_tensor.engine.transform import displayed
 from beam_tensor.errors import TensorError
-from beam_tensor.storage.loader.arrays import Arrays, DecodedRows, check_array_names
+from beam_tensor.storage.loader.arrays import Arrays, DecodedRows, check_array_names, choose_columns
 
 _NEEDS_BATCHES = "ToArrays: the rows are not in batches. Put Batch or Bucket first, or set `per` to row."
 
 
-class ToArrays(Transform):
+class ToArrays(beam.PTransform):
     """Return dicts of NumPy arrays, as `open_dataset` does. They are views, so copy one before changing it.
 
     Args:
         per: "row", which is what RunInference takes, or "batch", for which Batch or Bucket must come first.
+        nulls: "error" refuses a null among numbers, and "mask" gives a masked array for it.
     """
 
-    is_job_step = False
-
-    def __init__(self, per: str = "row") -> None:
+    def __init__(self, per: str = "row", *, nulls: str = "error") -> None:
         super().__init__()
         check_choice("ToArrays: per", per, ["row", "batch"])
-        self._per = per
+        self._per, self._nulls = per, check_choice("ToArrays: nulls", nulls, ["error", "mask"])
 
     def default_label(self) -> str:
         return f"ToArrays(per {self._per})"
 
-    def build(self, pcoll: beam.PCollection) -> beam.PCollection:
-        outline = outline_of(chunks := as_chunks(pcoll))
+    def display_data(self) -> dict[str, Any]:
+        return displayed({"per": self._per, "nulls": self._nulls})
+
+    def expand(self, pcoll: beam.PCollection) -> beam.PCollection:
+        outline = facts_of(pcoll)
         is_plain = outline.positions is not Positions.KNOWN
         if self._per == "batch" and (is_plain or (outline.schema is not None and not outline.batched)):
             raise TensorError(_NEEDS_BATCHES)
         convert = _row_arrays if self._per == "row" else _batch_arrays
-        return chunks | "Arrays" >> apply(convert, dict[str, Any])
+        return as_chunks(pcoll) | "Arrays" >> apply(partial(convert, self._nulls == "mask"), dict[str, Any])
 
 
-def _batch_arrays(chunk: Chunk) -> Iterator[Arrays]:
+def _batch_arrays(masked: bool, chunk: Chunk) -> Iterator[Arrays]:
     if chunk.batches is None:
         raise TensorError(_NEEDS_BATCHES)
-    return _arrays(chunk)
+    return _arrays(masked, chunk)
 
 
-def _row_arrays(chunk: Chunk) -> Iterator[dict[str, Any]]:
-    for arrays in _arrays(chunk):
+def _row_arrays(masked: bool, chunk: Chunk) -> Iterator[dict[str, Any]]:
+    for arrays in _arrays(masked, chunk):
         for row in zip(*arrays.values(), strict=True):
             yield dict(zip(arrays, row, strict=True))
 
 
-def _arrays(chunk: Chunk) -> Iterator[Arrays]:
+def _arrays(masked: bool, chunk: Chunk) -> Iterator[Arrays]:
     try:
         check_array_names(chunk.table.schema)
     except TensorError as error:
         raise TensorError("ToArrays: a column is named like a struct's `column.field`. Rename it.") from error
-    decoded = DecodedRows(chunk.table)
+    decoded = DecodedRows(chunk.table, choose_columns(chunk.table.schema, chunk.table.schema.names, masked=masked))
     for begin, end in chunk.spans():
         yield decoded.rows(begin, end)

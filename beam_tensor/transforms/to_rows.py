@@ -11,21 +11,18 @@ from beam_tensor.arguments import require_columns
 from beam_tensor.arrow.records import to_records
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.engine.apply import apply
-from beam_tensor.engine.outline import outline_of
+from beam_tensor.engine.boundary import as_chunks, facts_of
 from beam_tensor.engine.row_types import as_beam_value, beam_schema_of, row_hint
-from beam_tensor.engine.tables import as_chunks
-from beam_tensor.engine.transform import Transform
+from beam_tensor.engine.transform import displayed
 from beam_tensor.errors import TensorError
 
 
-class ToRows(Transform):
+class ToRows(beam.PTransform):
     """Return one element for each row: a dict of Python values, unless `row_type` asks for rows with a Beam schema.
 
     Args:
         row_type: A named tuple or dataclass whose fields name the columns to keep, or `beam.Row` for all columns.
     """
-
-    is_job_step = False
 
     def __init__(self, row_type: type | None = None) -> None:
         super().__init__()
@@ -33,8 +30,11 @@ class ToRows(Transform):
             raise TensorError(f"ToRows: row_type must be beam.Row, a named tuple or a dataclass, not {row_type!r}.")
         self._row_type = row_type
 
-    def build(self, pcoll: beam.PCollection) -> beam.PCollection:
-        chunks, schema, row_type = as_chunks(pcoll), outline_of(pcoll).schema, self._row_type
+    def display_data(self) -> dict[str, Any]:
+        return displayed({"row_type": self._row_type})
+
+    def expand(self, pcoll: beam.PCollection) -> beam.PCollection:
+        chunks, schema, row_type = as_chunks(pcoll), facts_of(pcoll).schema, self._row_type
         if row_type is None:
             return chunks | "Dicts" >> apply(_dicts, dict[str, Any])
         if row_type is not beam.Row:

@@ -21,7 +21,6 @@ class Uniform(Transform):
         missing_only: Fill just the null rows. The column keeps its type, which gives the dtype and any fixed shape.
     """
 
-    step: UniformStep
     __init__ = arguments_of(UniformStep)
 
     @property

@@ -1,7 +1,6 @@
 """Values to ids."""
 
-from beam_tensor.engine.fitting_transform import Fitting
-from beam_tensor.engine.transform import Dropping, arguments_of
+from beam_tensor.engine.transform import Dropping, Fitting, arguments_of
 from beam_tensor.steps.vocabulary.step import VocabularyStep
 
 

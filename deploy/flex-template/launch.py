@@ -1,6 +1,7 @@
 """The Flex Template's entry file: turns the launcher's `--name=value` parameters into `beam-tensor run`."""
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -20,7 +21,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder, FileSystems.open(parameters.job_file) as remote:
         job = Path(folder, "job.yaml")
         job.write_bytes(remote.read())
-        return subprocess.call([sys.executable, "-m", "beam_tensor.cli", "run", job, *options])
+        # By this variable the command knows that the job is planned anew at each launch.
+        environment = {"FLEX_TEMPLATE_PYTHON_PY_FILE": __file__, **os.environ}
+        return subprocess.call([sys.executable, "-m", "beam_tensor.cli", "run", job, *options], env=environment)
 
 
 if __name__ == "__main__":

@@ -83,7 +83,8 @@ def test_after_a_kill_with_resume_the_rerun_takes_up_the_work():
     rerun = command("--resume")
 
     assert (rerun.returncode, rerun.stderr, leftovers()) == (0, "", [])
-    assert rerun.stdout.startswith("Resuming, with ")
+    assert rerun.stdout.startswith("Resuming.")
+    assert "finished task" in rerun.stdout
     assert execute([*ARGUMENTS, "--output=clean"]) == 0
     assert without_origin(read_manifest("out")) == without_origin(read_manifest("clean"))
 

@@ -71,7 +71,8 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(run):
     status, lines, _ = run("--dry-run")
 
     assert status == 0
-    assert {"rows 100", "steps Shuffle(seed=7)", "batches 7 of up to 16 rows", "x: int32 [8]"} <= set(lines)
+    assert {"rows 100", "2. Pad(x): apply", "batches 7 of up to 16 rows", "x: int32 [8]"} <= set(lines)
+    assert any(line.startswith("stage 2 1. Shuffle(seed=7): move rows, in 1 trip of about") for line in lines)
     assert "size 4.8 kB, before compression" in lines
     assert not Path("out").exists()
 

@@ -8,8 +8,8 @@ import pytest
 
 import beam_tensor as bt
 from beam_tensor.engine import redistribute
-from beam_tensor.engine.exchange import deliver, parcels
-from beam_tensor.engine.exchange.spill import new_spill_folder
+from beam_tensor.engine.exchange import blocks, deliver
+from beam_tensor.engine.exchange.spool import new_spool
 from tests.support import SMALL_CHUNKS, collect, pipeline, ragged_table, read_rows, run_job, shuffled, write_input
 
 
@@ -18,20 +18,20 @@ def source(tmp_path_factory):
     return write_input(tmp_path_factory.mktemp("in"), ragged_table(400), row_group_size=50)
 
 
-def lose(parcel):
+def lose(block):
     return []
 
 
-def double(parcel):
-    return [parcel, parcel]
+def double(block):
+    return [block, block]
 
 
-def damage(parcel):
-    if b"beam-tensor-spill" not in parcel:
-        return [parcel[:-9] + bytes([parcel[-9] ^ 1]) + parcel[-8:]]
-    path = Path(parcel[parcel.index(b"/", 32) :].decode())
+def damage(block):
+    if b"beam-tensor-spill" not in block:
+        return [block[:-9] + bytes([block[-9] ^ 1]) + block[-8:]]
+    path = Path(block[block.index(b"/", 32) :].decode())
     path.write_bytes(path.read_bytes()[:-1] + b"\xa5")
-    return [parcel]
+    return [block]
 
 
 def break_a_piece(monkeypatch, fault, victim):
@@ -39,11 +39,11 @@ def break_a_piece(monkeypatch, fault, victim):
     dispatch, seen = deliver._dispatch, itertools.count()
 
     def faulty(*arguments):
-        for key, parcel in dispatch(*arguments):
+        for key, block in dispatch(*arguments):
             yield from (
                 (key, result)
                 for result in (
-                    fault(parcel) if parcels.unwrap(parcel)[0].num_rows and next(seen) == victim else [parcel]
+                    fault(block) if blocks.read_block(block)[0].num_rows and next(seen) == victim else [block]
                 )
             )
 
@@ -106,11 +106,11 @@ def test_fanout_and_the_rows_under_one_key_stay_bounded(tmp_path, monkeypatch, f
     source = write_input(tmp_path / "in", {"id": np.arange(12_500)}, row_group_size=250)
     dispatch, fanouts, rows = deliver._dispatch, [], Counter()
 
-    def watched(load, rounds, round, folder):
-        pieces = list(dispatch(load, rounds, round, folder))
+    def watched(shipment, rounds, round, spool):
+        pieces = list(dispatch(shipment, rounds, round, spool))
         fanouts.append(len(pieces))
-        for key, parcel in pieces:
-            rows[round, key] += parcels.unwrap(parcel)[0].num_rows
+        for key, block in pieces:
+            rows[round, key] += blocks.read_block(block)[0].num_rows
         return pieces
 
     monkeypatch.setattr(deliver, "_dispatch", watched)
@@ -148,7 +148,7 @@ def test_two_data_sets_flattened_together_are_refused(source):
     ],
 )
 def test_only_local_runners_spill_unasked(tmp_path, flags, spills):
-    folder = new_spill_folder(pipeline(f"--tensor_spill_dir={tmp_path}", *flags))
+    folder = new_spool(pipeline(f"--tensor_spill_dir={tmp_path}", *flags)).folder
     assert [str(path) for path in tmp_path.iterdir()] == [folder] * spills
     assert (folder is not None) == spills
 
@@ -156,12 +156,17 @@ def test_only_local_runners_spill_unasked(tmp_path, flags, spills):
 @pytest.mark.parametrize(("exchange", "spills"), [("auto", True), ("spill", True), ("shuffle", False)])
 def test_a_cluster_spills_to_a_url(exchange, spills):
     flags = ["--runner=FlinkRunner", "--tensor_spill_dir=s3://bucket/spill/", f"--tensor_exchange={exchange}"]
-    folder = new_spill_folder(pipeline(*flags))
+    folder = new_spool(pipeline(*flags)).folder
     assert (folder and folder.rpartition("/")[0]) == ("s3://bucket/spill" if spills else None)
+
+
+def test_flink_1_is_not_allowed_to_spill():
+    with pytest.raises(bt.TensorError, match="or use Flink 2"):
+        new_spool(pipeline("--runner=FlinkRunner", "--flink_version=1.20", "--tensor_spill_dir=s3://bucket/spill/"))
 
 
 def test_a_running_jobs_spill_folder_is_left_alone(tmp_path):
     (tmp_path / "beam-tensor-spill-abandoned").mkdir()
     (tmp_path / "unrelated").mkdir()
-    folders = {new_spill_folder(pipeline(f"--tensor_spill_dir={tmp_path}")) for _ in range(2)}
+    folders = {new_spool(pipeline(f"--tensor_spill_dir={tmp_path}")).folder for _ in range(2)}
     assert set(map(str, tmp_path.iterdir())) == {*folders, str(tmp_path / "unrelated")}

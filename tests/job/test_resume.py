@@ -3,15 +3,16 @@
 import json
 import logging
 import os
-import re
 from contextlib import nullcontext
 from pathlib import Path
 from unittest import mock
 
+import pyarrow.parquet as pq
 import pytest
 
 import beam_tensor as bt
-from beam_tensor.engine import progress, provenance
+from beam_tensor.engine import progress
+from beam_tensor.plan import versions
 from beam_tensor.storage.outputs.verify import verify
 from beam_tensor.storage.store import LocalStore, lock_folder
 from tests.support import ragged_table, write_input
@@ -20,6 +21,7 @@ from tests.tokenizing import write_tokenizer
 FLAGS = ["--tensor_chunk_bytes=4000", "--tensor_spill_dir=spill", "--direct_num_workers=1"]
 PAD, BATCH = {"pad": {"columns": "x", "length": 8, "overflow": "truncate"}}, {"batch": {"size": 4}}
 DROP = {"pad": {"columns": "x", "length": 8, "overflow": "drop"}}
+PLAIN = {"compression": "none", "use_dictionary": False}
 SPLIT = {"split": {"by": "id", "fractions": {"train": 0.7, "test": 0.3}}}
 VOCABULARY = {"vocabulary": {"columns": "x"}}
 TOKENIZE = [
@@ -87,7 +89,7 @@ def test_after_two_stops_only_the_rest_is_done_and_with_the_seeds_first_drawn(na
     assert rest.count("write") < whole.count("write")
     assert rest.count("read") < whole.count("read")
     # Each stop loses the task that it was in, which here reads and writes at most two chunks.
-    assert len(before + rest) <= len(whole) + 2 * 4
+    assert len([event for event in before + rest if event != "reuse"]) <= len(whole) + 2 * 4
 
 
 def flip_a_byte(pattern):
@@ -102,28 +104,59 @@ def remove(pattern):
         path.unlink()
 
 
+def rewrite_with_the_same_size_and_time(*_):
+    for path in Path("in").iterdir():
+        before, table = path.stat(), pq.read_table(path)
+        pq.write_table(table.set_column(0, "id", swapped(table)), path, **PLAIN)
+        assert path.stat().st_size == before.st_size
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def swapped(table):
+    ids = table["id"].to_pylist()
+    return [[ids[1], ids[0], *ids[2:]]]
+
+
 CHANGES = {
-    "the job has changed": lambda job, flags, patch: job.update(steps=["shuffle", PAD, {"batch": {"size": 5}}]),
-    "the input files have changed": lambda job, flags, patch: write_input("in", ragged_table(400, 11), files=4),
-    "the --tensor options have changed": lambda job, flags, patch: flags.append("--tensor_max_fanout=2"),
-    "the installed versions have changed": lambda job, flags, patch: patch.setattr(provenance, "__version__", "9"),
-    r"kept-spill/\w+ is damaged": lambda *_: flip_a_byte("spill/*/*spill/*"),
-    r"earlier/\w+ is damaged": lambda *_: flip_a_byte("spill/*/current/*"),
-    r"out/_beam-tensor\S+ is gone": lambda *_: remove("out/*"),
-    "description of the earlier run is damaged": lambda *_: flip_a_byte("spill/*/job.json"),
+    "the job": lambda job, flags, patch: job.update(steps=["shuffle", PAD, {"batch": {"size": 5}}]),
+    "the input": lambda job, flags, patch: write_input("in", ragged_table(400, 11), files=4),
+    "an input of the same size and time": rewrite_with_the_same_size_and_time,
+    "the options": lambda job, flags, patch: flags.append("--tensor_max_fanout=2"),
+    "the versions": lambda job, flags, patch: patch.setattr(versions, "__version__", "9"),
+    "the description of the earlier run": lambda *_: flip_a_byte("spill/*/job.json"),
 }
 
 
-@pytest.mark.parametrize("reason", CHANGES)
-def test_it_says_why_it_starts_afresh(reason, caplog, monkeypatch):
+@pytest.mark.parametrize("changed", CHANGES)
+def test_work_that_a_change_affects_is_done_again(changed, caplog, monkeypatch):
+    if "same size" in changed:
+        for path in Path("in").iterdir():
+            pq.write_table(pq.read_table(path), path, **PLAIN)
     job, flags = dict(MAIN), []
     _, first = run(job, stop=("write", 4))
-    CHANGES[reason](job, flags, monkeypatch)
+    CHANGES[changed](job, flags, monkeypatch)
 
     manifests, second = run(job, *flags)
 
-    assert re.search(f"Starting afresh: .*({reason})", caplog.text)
+    assert "have changed" in caplog.text
+    assert "reuse" not in second
     assert second.count("read") >= first.count("read")
+    assert_as_in_one_run(manifests)
+
+
+DAMAGES = {
+    "a spill file": lambda: flip_a_byte("spill/*/blocks/*"),
+    "a record": lambda: flip_a_byte("spill/*/tasks/*"),
+    "the staged shards": lambda: remove("out/*"),
+}
+
+
+@pytest.mark.parametrize("damaged", DAMAGES)
+def test_damaged_work_is_done_again(damaged):
+    run(MAIN, stop=("write", 4))
+    DAMAGES[damaged]()
+    manifests, rest = run(MAIN)
+    assert "reuse" in rest
     assert_as_in_one_run(manifests)
 
 
@@ -131,7 +164,7 @@ def test_work_that_used_an_earlier_tokenizer_is_not_reused(caplog):
     run(job := {**MAIN, "steps": TOKENIZE}, stop=("write", 2))
     write_tokenizer("tokenizer", frame=("<s>", ""))
     manifests, _ = run(job)
-    assert "Starting afresh: a file that a step loads has changed." in caplog.text
+    assert "have changed" in caplog.text
     assert_as_in_one_run(manifests)
 
 

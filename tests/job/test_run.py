@@ -11,9 +11,9 @@ import pytest
 
 import beam_tensor as bt
 from beam_tensor.cli.main import execute
-from beam_tensor.job.build import build
 from beam_tensor.job.file import load_job
 from beam_tensor.job.json_form import from_json_form, to_json_form
+from beam_tensor.launch.run import build
 from tests.support import pipeline, ragged_table, read_manifest, read_rows, write_input
 
 TABLE = ragged_table(40)
@@ -60,7 +60,10 @@ def test_after_a_split_each_branch_takes_its_own_and_a_rerun_drops_what_is_no_lo
 
     assert sorted(ids("out/train") + ids("out/test") + ids("dropped/train/2-pad")) == list(range(40))
     assert [read_manifest(f"out/{name}")["batches"] is None for name in ("train", "test")] == [True, False]
-    assert (sorted(os.listdir("out")), os.listdir("dropped")) == (["_outputs.json", "test", "train"], ["train"])
+    assert (sorted(os.listdir("out")), os.listdir("dropped")) == (
+        [".huggingface.yaml", "_outputs.json", "test", "train"],
+        ["train"],
+    )
     assert execute(["verify", "out"]) == 0
 
 

@@ -7,8 +7,8 @@ from apache_beam.options.pipeline_options import DirectOptions, PortableOptions,
 from beam_tensor import machine
 from beam_tensor.engine.options import tensor_options
 from beam_tensor.errors import TensorError, TensorWarning
-from beam_tensor.job.runners import make_pipeline
-from beam_tensor.job.worker_wheel import write_worker_wheel
+from beam_tensor.launch.runners import make_pipeline
+from beam_tensor.launch.worker_wheel import write_worker_wheel
 from beam_tensor.version import __version__
 
 PRESETS = Path(__file__).parents[2] / "configs" / "runners"

@@ -18,13 +18,15 @@ from harness.processes import Process
 GRAPH_LIMIT_BYTES = 10_000_000
 
 
-def submit(job, install, dataflow, *options):
+def submit(job, install, dataflow, *options, **variables):
     settings = [preset("dataflow"), *dataflow.options, dataflow.endpoint_option]
-    return job.start(install, *settings, *options, **dataflow.variables)
+    return job.start(install, *settings, *options, **dataflow.variables, **variables)
 
 
 def stage(job, install, dataflow, *options):
-    submit(job, install, dataflow, f"--template_location=gs://{BUCKET}/template.json", *options).succeed()
+    """Stage the job without submitting it, as a Flex Template's launcher does."""
+    template = f"--template_location=gs://{BUCKET}/template.json"
+    submit(job, install, dataflow, template, *options, FLEX_TEMPLATE_PYTHON_PY_FILE="launch.py").succeed()
     assert not dataflow.requests
 
 

@@ -14,8 +14,8 @@ from beam_tensor.chunks.cutting import Cut
 from beam_tensor.chunks.outline import Outline
 from beam_tensor.chunks.summary import count_output
 from beam_tensor.chunks.tally import Count, Fate, count_input
-from beam_tensor.engine.routing import redistribute_here
 from beam_tensor.errors import RowError, TensorError
+from beam_tensor.plan.routing import redistribute_here
 from beam_tensor.steps.group import by_range, histories
 from beam_tensor.steps.group.by_hash import ByHash
 from beam_tensor.steps.group.by_range import JoinHistories, SortEvents

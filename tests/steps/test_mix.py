@@ -11,8 +11,8 @@ from beam_tensor.arrow.ragged import as_lists, lengths_of
 from beam_tensor.chunks.chunk import Chunk, Numbering
 from beam_tensor.chunks.cutting import Cut
 from beam_tensor.chunks.tally import count_input
-from beam_tensor.engine.routing import redistribute_here
 from beam_tensor.errors import TensorError
+from beam_tensor.plan.routing import redistribute_here
 from beam_tensor.steps.mix.step import MixStep
 from beam_tensor.streams.permutation import Permutation
 from tests.stages import balanced_counts

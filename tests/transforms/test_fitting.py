@@ -166,14 +166,14 @@ def test_packed_rows_count_their_real_items(source):
     assert fitted(bt.Pack(["seen", "dwell"], 7)) == fitted()
 
 
-def test_a_branch_shares_the_fit_and_changes_no_sibling(source, tmp_path):
-    def shards(out, *sizes):
+def test_branches_share_the_fit_and_change_no_batch_of_a_sibling(source, tmp_path):
+    def batches(out, *sizes):
         with pipeline(SMALL_CHUNKS) as p:
             encoded = p | bt.ReadSequences(source) | bt.Vocabulary("item")
             _ = {str(size): encoded | bt.Batch(size) for size in sizes} | bt.WriteTensors(tmp_path / out)
-        return read_manifest(tmp_path / out / "7")["shards"]
+        return [batch["item"].tolist() for batch in bt.open_dataset(tmp_path / out / "7", columns=["item"])]
 
-    assert shards("alone", 7) == shards("both", 5, 7)
+    assert batches("alone", 7) == batches("both", 5, 7)
 
 
 def test_negatives_find_the_vocabulary_of_a_second_column_after_other_steps(source):

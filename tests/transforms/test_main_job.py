@@ -67,6 +67,7 @@ def test_the_output_does_not_depend_on_how_the_job_is_run(source, baseline, tmp_
     assert len(manifest["shards"]) > 5
     assert read_rows(out) == EXPECTED
     assert sorted(path.name for path in out.iterdir()) == [
+        ".huggingface.yaml",
         "_inputs.json",
         "_manifest.json",
         *(s["name"] for s in manifest["shards"]),

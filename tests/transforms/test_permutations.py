@@ -54,7 +54,7 @@ def test_a_job_file_takes_streams_and_the_manifest_repeats_them(tmp_path):
     stream = {"stream": "tensorflow", "seed": 1, "seed2": 2}
     steps = [
         {"shuffle": {"seed": stream}},
-        {"randperm": {"column": "p", "seed": {"stream": "paddle_op", "seed": 0}}},
+        {"rand_perm": {"column": "p", "seed": {"stream": "paddle_op", "seed": 0}}},
         {"uniform": {"column": "u", "seed": stream}},
     ]
     (tmp_path / "job.yaml").write_text(json.dumps({"input": {"rows": 50}, "steps": steps}))

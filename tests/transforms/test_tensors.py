@@ -8,10 +8,10 @@ import pytest
 import beam_tensor as bt
 from beam_tensor.chunks.cutting import Cut
 from beam_tensor.cli.main import execute
+from beam_tensor.engine import reading
 from beam_tensor.ops.normal import NormalSampler
 from beam_tensor.ops.uniform import UniformSampler
 from beam_tensor.streams import Paddle, PaddleMinstd, TensorFlow, Torch
-from beam_tensor.transforms import rows
 from pipelines import embedding
 from tests.support import (
     ROOT,
@@ -53,7 +53,7 @@ def test_rows_are_made_in_bounded_chunks_that_hold_whole_batches():
 
 @pytest.mark.parametrize("n", [1000, 10**12, 2**63 - 1])
 def test_the_plan_of_rows_is_bounded_and_has_no_gap(n):
-    units = list(rows._units(n, Cut(2000, grain=7, row_bytes=8), b""))
+    units = list(reading._spans(n, Cut(2000, grain=7, row_bytes=8), b""))
 
     assert 1 < len(units) <= 2**14
     assert [0, *(end for _, end, _ in units)] == [*(start for start, _, _ in units), n]
@@ -61,7 +61,7 @@ def test_the_plan_of_rows_is_bounded_and_has_no_gap(n):
 
 
 def test_a_unit_of_work_may_hold_several_chunks(tmp_path, monkeypatch):
-    monkeypatch.setattr(rows, "_MAX_UNITS", 2)
+    monkeypatch.setattr(reading, "_MAX_GENERATING_TASKS", 2)
     manifest = run_job(bt.Rows(1300, "id"), [], tmp_path, SMALL_CHUNKS)
 
     assert column(tmp_path, "id") == list(range(1300))

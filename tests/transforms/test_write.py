@@ -11,8 +11,9 @@ import pytest
 
 import beam_tensor as bt
 from beam_tensor.engine import cleanup, provenance
-from beam_tensor.engine.outline import outline_of
-from beam_tensor.engine.writing import Member, write
+from beam_tensor.engine.to_beam import to_beam
+from beam_tensor.plan.graph import Plan
+from beam_tensor.plan.writing import sink_node
 from beam_tensor.steps.attachment import Attachment
 from beam_tensor.storage.outputs import commit
 from beam_tensor.storage.outputs.destination import Destination
@@ -20,6 +21,7 @@ from beam_tensor.storage.outputs.folders import open_manifest
 from beam_tensor.storage.outputs.staging import Output
 from beam_tensor.storage.outputs.verify import verify
 from beam_tensor.storage.store import LocalStore
+from tests.planning import job_plan
 from tests.support import (
     SMALL_CHUNKS,
     collect,
@@ -139,18 +141,21 @@ def test_further_files_are_committed_verified_and_removed_as_fitted_tables_are(t
 
     def run(name, **keywords):
         with pipeline() as p:
-            rows = p | bt.Rows(2)
+            plan = job_plan({"input": {"rows": 2}})
             destination = Destination(str(out), (Output(str(out / name), "arrow", True, f"run{len(keywords)}"),))
-            write(destination, [Member(rows, outline_of(rows), None)], {}, [], None, **keywords)
+            sink = sink_node(destination, plan.nodes[:1], "", plan.settings).with_op(**keywords)
+            to_beam(Plan((sink,), plan.settings), p)
         return open_manifest(LocalStore(), str(out / name))
 
-    manifest = run("train", files={"a.json": attachment.staged(), "b": b"old"}, input_schema={"": schema})
+    manifest = run(
+        "train", files={"a.json": attachment.staged(), "b": Attachment.of(b"old")}, input_schemas={"": schema}
+    )
     assert [(out / "train" / file.name).read_bytes() for file in manifest.fitted] == [b"tokens", b"old"]
     assert manifest.decode_input_schema()[""].equals(schema, check_metadata=True)
     (out / "_fitted/b").write_text("OLD")
     assert faults(out) == [("damaged", "_fitted/b")]
 
-    run("", files={"b": b"new"})
+    run("", files={"b": Attachment.of(b"new")})
     assert ([(path.name, path.read_text()) for path in (out / "_fitted").iterdir()], faults(out)) == (
         [("b", "new")],
         [],

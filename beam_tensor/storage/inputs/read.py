@@ -40,7 +40,7 @@ def read_task(
     pending: list[Piece] = [(conform(pa.table({}), schema), nothing, nothing)]
     start, rows, size = task.start, 0, 0
     for part in task.parts:
-        for piece in _read_part(store, part, schema, options, cut.chunk_bytes // _PIECES_PER_CHUNK):
+        for piece in _read_part(store, part, schema, options, -(-cut.chunk_bytes // _PIECES_PER_CHUNK)):
             # The estimate from footers may be low, and a row group may be of any size.
             cost = size + piece[2].sum() + (rows + len(piece[2])) * ROW_OVERHEAD
             if cost > 1.25 * cut.chunk_bytes and rows >= cut.grain:

@@ -1,0 +1,188 @@
+"""Between PCollections and plans. What is known of a PCollection of ours comes with it, for the next step's plan."""
+
+import itertools
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import apache_beam as beam
+import pyarrow as pa
+from apache_beam.typehints.typehints import is_consistent_with
+
+from beam_tensor.arrow.compact import compact
+from beam_tensor.chunks.chunk import PRIVATE, Chunk
+from beam_tensor.chunks.cutting import Cut
+from beam_tensor.chunks.outline import Outline, Positions
+from beam_tensor.chunks.tally import Fate, count_rows
+from beam_tensor.engine.apply import apply, count_in_metrics
+from beam_tensor.engine.attachments import send
+from beam_tensor.engine.late_cut import LateCut
+from beam_tensor.engine.options import settings_of
+from beam_tensor.engine.to_beam import InPipeline
+from beam_tensor.errors import TensorError
+from beam_tensor.plan.builder import Builder
+from beam_tensor.plan.graph import Node
+from beam_tensor.plan.lineage import files_of, tables_met
+from beam_tensor.plan.operations.fit import Fit
+from beam_tensor.plan.operations.sinks import DeadLetters
+from beam_tensor.plan.operations.sources import Given, GivenTables
+from beam_tensor.plan.plain_tables import as_chunk, unnumbered
+
+_ATTRIBUTE = "_beam_tensor_annotation"
+_TABLES = beam.typehints.Union[pa.Table, pa.RecordBatch, Chunk]
+
+# Numbers the steps of each pipeline, for their order in a report.
+_step_numbers: WeakKeyDictionary[beam.Pipeline, Iterator[int]] = WeakKeyDictionary()
+
+
+class _Lineage(NamedTuple):
+    files: frozenset[tuple[str, int, int]]
+    tables: tuple[tuple[str, Node], ...]
+
+
+@dataclass(frozen=True)
+class _Annotation:
+    facts: Outline
+    cut: LateCut | None = None
+    # For plain tables: the same rows as chunks, which carry the counts so far.
+    chunks: beam.PCollection | None = None
+    # None if it is that of the PCollections before this one.
+    lineage: _Lineage | None = None
+
+
+def new_builder(pipeline: beam.Pipeline) -> Builder:
+    """A user's own steps cannot be hashed, so each plan inside a pipeline gets keys that no other has."""
+    settings = replace(settings_of(pipeline), salt=uuid.uuid4().hex)
+    return Builder(settings, _step_numbers.setdefault(pipeline, itertools.count(1)), partial(send, pipeline))
+
+
+def facts_of(pcoll: beam.PCollection) -> Outline:
+    """After a step of the user's, little is known. The job may then cost more, and gives the same rows."""
+    if annotation := _annotation_of(pcoll):
+        facts = annotation.facts
+    elif pcoll.element_type is not Chunk:
+        facts = Outline(positions=Positions.NONE)
+    else:
+        before = [annotation.facts for annotation in _nearest_annotations(pcoll)]
+        is_pending = any(facts.positions is Positions.PENDING for facts in before)
+        facts = Outline(positions=Positions.PENDING if is_pending else Positions.KNOWN)
+    windowed = not isinstance(pcoll.windowing.windowfn, beam.window.GlobalWindows)
+    return replace(facts, bounded=bool(pcoll.is_bounded), windowed=windowed)
+
+
+def as_chunks(pcoll: beam.PCollection, label: str = "") -> beam.PCollection:
+    """Return chunks or plain tables as chunks. `label` tells the inputs of one transform apart."""
+    annotation, hint = _annotation_of(pcoll), pcoll.element_type
+    if hint is Chunk:
+        return pcoll if annotation else pcoll | f"Adopt{label}" >> apply(_adopt, Chunk)
+    if annotation and annotation.chunks is not None:
+        return annotation.chunks | f"Unnumber{label}" >> apply(_unnumber, Chunk)
+    if hint not in (None, object) and not is_consistent_with(hint, _TABLES):
+        raise _not_tables(getattr(hint, "__name__", str(hint)))
+    return pcoll | f"FromTables{label}" >> apply(_from_table, Chunk)
+
+
+def plain_tables(tables: beam.PCollection, facts: Outline, chunks: beam.PCollection | None = None) -> beam.PCollection:
+    """Record what is known of plain tables that a transform of ours has just made, and return them."""
+    return _annotated(tables, _Annotation(replace(facts, positions=Positions.NONE), chunks=chunks))
+
+
+def given(pcoll: beam.PCollection, builder: Builder, label: str = "") -> Node:
+    """Return the node that stands for a PCollection in a plan."""
+    facts, annotation, chunk_bytes = facts_of(pcoll), _annotation_of(pcoll), builder.settings.chunk_bytes
+    late = annotation.cut if annotation and annotation.cut and facts.cut else LateCut(Cut(chunk_bytes, facts.grain))
+    lineage = _lineage_of(pcoll)
+    names = tuple(dict.fromkeys(name for name, _ in lineage.tables if not name.startswith(PRIVATE)))
+    source = Given(
+        label="",
+        cut=Cut(chunk_bytes, late.cut.grain, late.origin.row_bytes),
+        fingerprint=f"{builder.settings.salt}{label}",
+        known=replace(facts, cut=facts.cut and late.origin, fitted=names),
+        value=InPipeline(as_chunks(pcoll, label), late),
+        files=lineage.files,
+        tables=lineage.tables,
+    )
+    return Node.of(source)
+
+
+def published(node: Node, placed: dict[Node, InPipeline], label: str) -> beam.PCollection:
+    """Return the PCollection of an output of a plan, as users get it: chunks, or plain tables if it has no order."""
+    pcoll, cut = placed[node]
+    if isinstance(node.op, DeadLetters):
+        return _annotated(pcoll, _Annotation(node.facts, lineage=_Lineage(files_of(node), ())))
+    tables = tuple((name, _given_tables(giver, placed)) for name, giver in tables_met([node]))
+    annotation = _Annotation(node.facts, cut, lineage=_Lineage(files_of(node), tables))
+    if node.facts.has_order:
+        return pcoll if _annotation_of(pcoll) else _annotated(pcoll, annotation)
+    return _annotated(pcoll | f"ToTables{label}" >> apply(_to_table, pa.Table), replace(annotation, chunks=pcoll))
+
+
+def _given_tables(giver: Node, placed: dict[Node, InPipeline]) -> Node:
+    """A later plan takes fitted tables from this one's PCollection. It loads a saved table for itself."""
+    if not isinstance(op := giver.op, Fit):
+        return giver
+    names = giver.facts.fitted
+    return Node.of(GivenTables(label="", cut=op.cut, fingerprint=giver.key, names=names, value=placed[giver]))
+
+
+def _annotation_of(pcoll: Any) -> _Annotation | None:
+    return getattr(pcoll, _ATTRIBUTE, None)
+
+
+def _annotated(pcoll: beam.PCollection, annotation: _Annotation) -> beam.PCollection:
+    setattr(pcoll, _ATTRIBUTE, annotation)
+    return pcoll
+
+
+def _lineage_of(pcoll: beam.PCollection) -> _Lineage:
+    """Files count wherever their rows went. Fitted tables count only if these rows came through their steps."""
+    everywhere, main = (
+        [annotation.lineage for annotation in _nearest_annotations(pcoll, side_inputs) if annotation.lineage]
+        for side_inputs in (True, False)
+    )
+    files = frozenset(file for lineage in everywhere for file in lineage.files)
+    return _Lineage(files, tuple(dict.fromkeys(table for lineage in main for table in lineage.tables)))
+
+
+def _nearest_annotations(pcoll: beam.PCollection, side_inputs: bool = False) -> Iterator[_Annotation]:
+    """Look upstream, through the user's own steps, as far as the outputs of earlier plans."""
+    seen, waiting = set(), [pcoll]
+    while waiting:
+        if id(value := waiting.pop()) in seen:
+            continue
+        seen.add(id(value))
+        if annotation := _annotation_of(value):
+            yield annotation
+        if (step := getattr(value, "producer", None)) and not (annotation and annotation.lineage):
+            waiting += [*step.inputs, *(side.pvalue for side in step.side_inputs if side_inputs)]
+
+
+def _not_tables(kind: str) -> TensorError:
+    return TensorError(f"Elements must be pyarrow tables or record batches, not {kind}. Put FromRows before this step.")
+
+
+def _adopt(chunk: Chunk) -> Iterator[Chunk]:
+    yield chunk.with_counts(count_rows(Fate.UNACCOUNTED, 1))
+
+
+def _unnumber(chunk: Chunk) -> Iterator[Chunk]:
+    yield unnumbered(chunk)
+
+
+def _from_table(element: Any) -> Iterator[Chunk]:
+    if isinstance(element, Chunk):
+        raise TensorError(
+            "A step of yours passed on chunks without saying so. Add .with_output_types(beam_tensor.Chunk) to it."
+        )
+    if not isinstance(element, pa.Table | pa.RecordBatch):
+        raise _not_tables(type(element).__name__)
+    chunk = as_chunk(element)
+    count_in_metrics(chunk.tally)
+    yield chunk
+
+
+def _to_table(chunk: Chunk) -> Iterator[pa.Table]:
+    yield compact(chunk.table)
