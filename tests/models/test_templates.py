@@ -162,13 +162,9 @@ def test_a_template_writes_all_of_a_chat_or_stops(name, tmp_path):
         reference = by_transformers(template, chat, tools)
         COUNTS[f"stopped: {case}" if isinstance(result, RowError) else "whole"] += 1
         if isinstance(result, RowError):
-            is_lossy = reference is None or "MusedC" in words_of(chat) - words_of(reference[0])
-            assert is_lossy, f"{case}: {result}"
-            # TRL would train with the twin in its place, which has a test of its own here.
-            if twin != template and (swapped := by_transformers(twin, chat, tools)):
-                COUNTS[f"stopped, but whole in the twin: {case}"] += "MusedC" not in words_of(chat) - words_of(
-                    swapped[0]
-                )
+            # TRL trains with the twin in the template's place, so both must fail or lose some of the chat.
+            for other in filter(None, [reference, by_transformers(twin, chat, tools)]):
+                assert "MusedC" in words_of(chat) - words_of(other[0]), f"{case}: {result}"
             continue
         # A template's own marks are followed, even where they leave out the reasoning.
         unmarked = words_of(reference[0]) - words_of(reference[1]) if reference and reference[1] else ()

@@ -18,6 +18,11 @@ from beam_tensor.steps.tokenize.turns import Method, TurnFinder
 from beam_tensor.steps.tokenize.values import json_text, parsed
 
 OTHER_TEMPLATE = "Pass a `template` that writes it, or remove it from the data."
+_NO_TOOLS = "Use a model or a `template` that knows tools, or leave out `tools_column`."
+_NO_REASONING = (
+    "Use a model or a `template` that writes reasoning, or keep only what is said, with a Compute of "
+    "`list_transform(messages, lambda m: {role: m.role, content: regexp_replace(m.content, '(?s).*</think>', '')})`."
+)
 _PREFIX = "5920461837"
 _CONTENT, _REASONING, _FIRST_CALL = range(3)
 _PLACEHOLDER = re.compile(_PREFIX + r"(\d{7})(\d{4})")
@@ -76,7 +81,7 @@ def learn_layout(shape: Shape, dialect: Dialect, finder: TurnFinder) -> Layout:
     variables = {"tools": dialect.tools([sample_tool(_TOOLS)])} if shape.has_tools else {}
     text = finder.render(messages, variables)
     if shape.has_tools and _TOOLS not in text:
-        raise BadChat("the template does not write the list of tools", OTHER_TEMPLATE)
+        raise BadChat("the template does not write the list of tools", _NO_TOOLS)
     left_out = _left_out(chat, text, dialect, variables)
     method, spans = _find_turns(text, messages, shape.turns, variables, finder, dialect)
 
@@ -145,7 +150,7 @@ def _left_out(
 def require_earlier_turn(messages: Messages, index: int) -> None:
     """Only an earlier turn may lose its reasoning. Without the last one's, the model would learn not to reason."""
     if not any(message["role"] in ("user", "assistant") for message in messages[index + 1 :]):
-        raise BadChat("the template does not write the reasoning of the last turn", OTHER_TEMPLATE)
+        raise BadChat("the template does not write the reasoning of the last turn", _NO_REASONING)
 
 
 def _find_turns(

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.tally import Count, Fate
 from beam_tensor.errors import RowError
+from beam_tensor.steps.compute import ComputeStep
 from beam_tensor.steps.tokenize.chat import TokenizeChatStep
 from tests.steps.tokenize.test_chat import CHAT, MARKED, REASONING, rendered, trained
 from tests.tokenizing import CHATML, SPECIAL, assistant, tokenized, trained_texts, user, write_tokenizer
@@ -136,6 +137,16 @@ def test_nothing_vanishes_in_a_template(folder, template, chat, tools, message, 
     table = {"chat": json.dumps(chat), "tools": json.dumps(tools)}
     with pytest.raises(RowError, match=f"the template does not write {message}"):
         only_row(folder, table, template=template, tools_column="tools", loss=loss)
+
+
+@pytest.mark.parametrize("answer", [assistant("A", reasoning="Hm"), assistant("<think>\nHm</think>A")])
+def test_the_error_about_lost_reasoning_says_how_to_remove_it(folder, answer):
+    step = TokenizeChatStep("messages", folder, template=CHATML.replace("m.content", "m.content.split('</think>')[-1]"))
+    chunk = Chunk(pa.table({"messages": [[user("Q"), answer]]}))
+    with pytest.raises(RowError, match="reasoning of the last turn") as caught:
+        step(chunk)
+    mended = ComputeStep({"messages": caught.value.mend.split("`")[-2]})(chunk)
+    assert trained_texts(step.tokenizer, step(mended).table.to_pylist()[0]) == ["A<|end|>"]
 
 
 def test_reasoning_that_is_left_out_of_earlier_turns_is_counted(folder):
