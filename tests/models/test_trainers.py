@@ -160,9 +160,7 @@ def test_the_guide_to_training(chat_tokenizer, monkeypatch):
     monkeypatch.setattr("transformers.AutoModelForSeq2SeqLM.from_pretrained", lambda name, dtype: copy.deepcopy(t5))
     for name in ("out-chats", "out-valid"):
         write_steps(Path(name).absolute(), ROWS[:7], *PACKED)
-    question = {"role": "user", "content": "Name a colour."}
-    answers = {"chosen": "Blue.", "rejected": "I would rather not."}
-    pair = {side: [question, {"role": "assistant", "content": text}] for side, text in answers.items()}
+    pair = {"prompt": "Name a colour.", "chosen": "Blue.", "rejected": "I would rather not."}
     Path("sample/pairs").mkdir(parents=True)
     Path("sample/pairs/pairs.jsonl").write_text(json.dumps(pair))
     bt.run(ROOT / "configs" / "preferences.yaml")
