@@ -1,4 +1,4 @@
-"""Write the two files that must list the transforms for tools that do not run Python. `make lists` runs this."""
+"""Write the files that list the transforms for code that cannot import them. `make lists` runs this."""
 
 from pathlib import Path
 
@@ -33,7 +33,21 @@ def yaml_provider() -> str:
     return "\n".join([*lines, ""])
 
 
-FILES = {PACKAGE / "__init__.pyi": type_stub, PACKAGE / "yaml_provider.yaml": yaml_provider}
+def step_list() -> str:
+    lines = ['"""The class of each step that a job file can name. Made by `make lists`."""', "", "STEPS = {"]
+    for module, name in TRANSFORMS.items():
+        transform = getattr(beam_tensor, name)
+        if getattr(transform, "is_job_step", False):
+            step = transform.__init__.step_class
+            lines.append(f'    "{module}": "{step.__module__.removeprefix("beam_tensor.")}:{step.__name__}",')
+    return "\n".join([*lines, "}", ""])
+
+
+FILES = {
+    PACKAGE / "job" / "step_list.py": step_list,
+    PACKAGE / "__init__.pyi": type_stub,
+    PACKAGE / "yaml_provider.yaml": yaml_provider,
+}
 
 if __name__ == "__main__":
     for path, make in FILES.items():

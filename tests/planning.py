@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from beam_tensor.chunks.outline import Outline, Positions
+from beam_tensor.chunks.facts import Facts, Positions
 from beam_tensor.job.calls import make_steps
 from beam_tensor.job.file import load_job
 from beam_tensor.job.planning import plan_job
@@ -18,7 +18,7 @@ SETTINGS = Settings(chunk_bytes=1 << 20)
 
 def source(rows=1000, size=40_000, positions=Positions.KNOWN, **facts):
     cut = SETTINGS.cut if positions is Positions.KNOWN else None
-    known = Outline(SCHEMA, rows, size, positions=positions, measured=cut is not None, cut=cut, **facts)
+    known = Facts(SCHEMA, rows, size, positions=positions, measured=cut is not None, cut=cut, **facts)
     return Node.of(Given(label="", cut=SETTINGS.cut, fingerprint=repr((rows, size, positions)), known=known))
 
 

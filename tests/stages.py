@@ -10,7 +10,7 @@ import pyarrow as pa
 from beam_tensor.arrow.conform import concatenate, plain_table
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.cutting import Cut
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.chunks.summary import count_output
 from beam_tensor.chunks.tally import GONE, Fate, count_input
 
@@ -22,7 +22,7 @@ def apply_steps(table, *steps, edges=(), chunk_bytes=1 << 20):
     table = plain_table(pa.table(table))
     parts = [table.slice(begin, end - begin) for begin, end in pairwise([0, *sorted(edges), len(table)])]
     chunks = [Chunk(part, tally=count_input(part)) for part in parts]
-    for stage in (stage for step in steps for stage in step.stages(Outline(), chunk_bytes)):
+    for stage in (stage for step in steps for stage in step.stages(Facts(), chunk_bytes)):
         chunks = [replace(stage(part), dropped=()) for chunk in chunks for part in _cut(stage, chunk, chunk_bytes)]
     result = concatenate([chunk.table for chunk in chunks])
     result.validate(full=True)

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from beam_tensor.chunks.chunk import Chunk, Numbering
 from beam_tensor.chunks.cutting import Cut
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.plan.routing import redistribute_here
 from beam_tensor.steps.pad.options import PadOptions
 from beam_tensor.steps.pad.tensors import pad
@@ -17,12 +17,12 @@ from beam_tensor.storage.outputs.reporting import report_key
 def run_step(step, chunks, cut=None):
     """Run each stage on chunks that are in order, and that start at multiples of its grain."""
     cut = cut or Cut(10**6)
-    for stage in step.stages(Outline(), cut.chunk_bytes):
+    for stage in step.stages(Facts(), cut.chunk_bytes):
         chunks = redistribute_here(stage, chunks, cut) if isinstance(stage, Router) else list(map(stage, chunks))
         *starts, rows = accumulate(map(len, chunks), initial=0)
         numbering = Numbering("here", rows, 1)
         chunks = [
-            replace(c, start=at, numbering=numbering, replaces=None) for c, at in zip(chunks, starts, strict=True)
+            replace(c, offset=at, numbering=numbering, replaces=None) for c, at in zip(chunks, starts, strict=True)
         ]
     return chunks
 

@@ -14,6 +14,7 @@ from beam_tensor.arrow.ragged import Indices
 from beam_tensor.arrow.take import take_rows
 from beam_tensor.chunks.coverage import Extent
 from beam_tensor.chunks.tally import Tally
+from beam_tensor.errors import TensorError
 
 # An origin holds the index of a row's input file above this many bits of its row number there. -1 is unknown.
 ORIGIN_ROW_BITS = 40
@@ -65,7 +66,7 @@ class Chunk:
     """
 
     table: pa.Table
-    start: int = 0
+    offset: int = 0  # `start`, or while positions are pending what that was
     numbering: Numbering = UNNUMBERED
     batches: Indices | None = None
     origins: Indices | None = None
@@ -90,8 +91,17 @@ class Chunk:
         return _from_ipc, (sink.getvalue(), {name: value for name, value in vars(self).items() if name != "table"})
 
     @property
+    def start(self) -> int:
+        if self.replaces:
+            raise TensorError(
+                "A chunk has no `start` after a step that adds or drops rows, until they are counted again. "
+                "Put Number() before the step of yours that reads it."
+            )
+        return self.offset
+
+    @property
     def extent(self) -> Extent:
-        return self.replaces or Extent(self.start, len(self), self.numbering.rows, self.numbering.id)
+        return self.replaces or Extent(self.offset, len(self), self.numbering.rows, self.numbering.id)
 
     def spans(self) -> Iterator[tuple[int, int]]:
         """Yield the bounds of each batch, or of the whole chunk if it has none."""
@@ -127,7 +137,7 @@ class Chunk:
         batches = self.batches
         return replace(
             self.with_rows(self.table.slice(begin, end - begin), slice(begin, end)),
-            start=self.start + begin,
+            offset=self.offset + begin,
             batches=None if batches is None else batches[(begin <= batches) & (batches <= end)] - begin,
             replaces=self.replaces and (self.replaces.share(begin, end, len(self)) if len(self) else self.replaces),
             tally=self.tally if begin == 0 else Counter(),

@@ -51,7 +51,7 @@ class Cut:
             return
         ends, allowed = np.concatenate([[0], np.cumsum(row_bytes + ROW_OVERHEAD)]), chunk.batches
         if allowed is None:
-            allowed = np.concatenate([[0], np.arange(-chunk.start % self.grain, len(chunk), self.grain), [len(chunk)]])
+            allowed = np.concatenate([[0], np.arange(-chunk.offset % self.grain, len(chunk), self.grain), [len(chunk)]])
         check_uncut(np.diff(ends[allowed]).max())
         shares = np.linspace(0, ends[-1], min(parts, len(chunk)) + 1)[1:-1]
         edges = np.unique(np.concatenate([[0, len(chunk)], allowed[np.searchsorted(ends[allowed], shares)]]))

@@ -33,6 +33,7 @@ class Fate(StrEnum):
     REASONING_LEFT_OUT = auto()  # of a chat, by its template
     OFFERED = auto()  # by one source of a mix
     TAKEN = auto()
+    DETAIL = auto()  # a number that only one kind of step has, which no balance includes
     # These are never shown.
     RAN = auto()  # keeps a step that got no rows in the report
     DUE = auto()  # at an exchange, where as many must arrive
@@ -58,6 +59,7 @@ class Count(NamedTuple):
     column: str | None = None
     step: StepId | None = None
     source: str | None = None
+    detail: tuple[str, str] | None = None  # its topic and its name
 
 
 Tally = Counter[Count]
@@ -69,6 +71,11 @@ def count_rows(fate: Fate, rows: int) -> Tally:
 
 def count_items(fate: Fate, items: Mapping[str, int]) -> Tally:
     return +Counter({Count(fate, column): int(number) for column, number in items.items()})
+
+
+def count_details(topic: str, numbers: Mapping[str, int]) -> Tally:
+    """Count something under a step's `details` in the report, such as the rows that each of its rules dropped."""
+    return +Counter({Count(Fate.DETAIL, detail=(topic, name)): int(number) for name, number in numbers.items()})
 
 
 def count_input(table: pa.Table) -> Tally:

@@ -92,6 +92,10 @@ def show_manifest(title: str, manifest: Manifest, with_origin: bool = False) -> 
             facts.append(
                 ("left out", f"{step.name}: earlier reasoning in {plural(step.rows_reasoning_left_out, 'row')}")
             )
+    details = [(step.name, topic, numbers) for step in report.steps for topic, numbers in step.details.items()]
+    for index, (name, topic, numbers) in enumerate(details):
+        listed = ", ".join(f"{what} {number:,}" for what, number in numbers.items())
+        facts.append(("" if index else "details", f"{name}, {topic}: {listed}"))
     sources = [(name, counts) for step in report.steps for name, counts in step.sources.items()]
     for index, (name, source) in enumerate(sources):
         facts.append(("" if index else "mix", f"{name}: {source.share:.1%}, in {source.passes:,.3g} passes"))

@@ -2,7 +2,7 @@
 
 from beam_tensor.arrow.limits import format_bytes
 from beam_tensor.arrow.sizes import fixed_row_bytes, rows_vary
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.cli.display import column_facts, plural, short_path, show
 from beam_tensor.job.planning import PlannedJob
 from beam_tensor.plan.explain import Stage, stages_of
@@ -51,7 +51,7 @@ def _spill(stages: list[Stage]) -> str:
     return plural(trips, "trip") + size
 
 
-def _describe(facts: Outline, estimate: str) -> list[tuple[str, str]]:
+def _describe(facts: Facts, estimate: str) -> list[tuple[str, str]]:
     rows, schema, bound = facts.row_limit, facts.schema, "at most " * (facts.rows is None)
     lines = [("rows", _UNKNOWN if rows is None else f"{bound}{rows:,}")]
     if facts.batch_size:

@@ -15,7 +15,7 @@ from apache_beam.typehints.typehints import is_consistent_with
 from beam_tensor.arrow.compact import compact
 from beam_tensor.chunks.chunk import PRIVATE, Chunk
 from beam_tensor.chunks.cutting import Cut
-from beam_tensor.chunks.outline import Outline, Positions
+from beam_tensor.chunks.facts import Facts, Positions
 from beam_tensor.chunks.tally import Fate, count_rows
 from beam_tensor.engine.apply import apply, count_in_metrics
 from beam_tensor.engine.attachments import send
@@ -30,6 +30,7 @@ from beam_tensor.plan.operations.fit import Fit
 from beam_tensor.plan.operations.sinks import DeadLetters
 from beam_tensor.plan.operations.sources import Given, GivenTables
 from beam_tensor.plan.plain_tables import as_chunk, unnumbered
+from beam_tensor.plan.settings import Settings
 
 _ATTRIBUTE = "_beam_tensor_annotation"
 _TABLES = beam.typehints.Union[pa.Table, pa.RecordBatch, Chunk]
@@ -45,7 +46,7 @@ class _Lineage(NamedTuple):
 
 @dataclass(frozen=True)
 class _Annotation:
-    facts: Outline
+    facts: Facts
     cut: LateCut | None = None
     # For plain tables: the same rows as chunks, which carry the counts so far.
     chunks: beam.PCollection | None = None
@@ -56,19 +57,20 @@ class _Annotation:
 def new_builder(pipeline: beam.Pipeline) -> Builder:
     """A user's own steps cannot be hashed, so each plan inside a pipeline gets keys that no other has."""
     settings = replace(settings_of(pipeline), salt=uuid.uuid4().hex)
-    return Builder(settings, _step_numbers.setdefault(pipeline, itertools.count(1)), partial(send, pipeline))
+    order = _step_numbers.setdefault(pipeline, itertools.count(1))
+    return Builder(settings, order, partial(send, pipeline), partial(_given, settings))
 
 
-def facts_of(pcoll: beam.PCollection) -> Outline:
+def facts_of(pcoll: beam.PCollection) -> Facts:
     """After a step of the user's, little is known. The job may then cost more, and gives the same rows."""
     if annotation := _annotation_of(pcoll):
         facts = annotation.facts
     elif pcoll.element_type is not Chunk:
-        facts = Outline(positions=Positions.NONE)
+        facts = Facts(positions=Positions.NONE)
     else:
         before = [annotation.facts for annotation in _nearest_annotations(pcoll)]
         is_pending = any(facts.positions is Positions.PENDING for facts in before)
-        facts = Outline(positions=Positions.PENDING if is_pending else Positions.KNOWN)
+        facts = Facts(positions=Positions.PENDING if is_pending else Positions.KNOWN)
     windowed = not isinstance(pcoll.windowing.windowfn, beam.window.GlobalWindows)
     return replace(facts, bounded=bool(pcoll.is_bounded), windowed=windowed)
 
@@ -85,21 +87,23 @@ def as_chunks(pcoll: beam.PCollection, label: str = "") -> beam.PCollection:
     return pcoll | f"FromTables{label}" >> apply(_from_table, Chunk)
 
 
-def plain_tables(tables: beam.PCollection, facts: Outline, chunks: beam.PCollection | None = None) -> beam.PCollection:
+def plain_tables(tables: beam.PCollection, facts: Facts, chunks: beam.PCollection | None = None) -> beam.PCollection:
     """Record what is known of plain tables that a transform of ours has just made, and return them."""
     return _annotated(tables, _Annotation(replace(facts, positions=Positions.NONE), chunks=chunks))
 
 
-def given(pcoll: beam.PCollection, builder: Builder, label: str = "") -> Node:
-    """Return the node that stands for a PCollection in a plan."""
-    facts, annotation, chunk_bytes = facts_of(pcoll), _annotation_of(pcoll), builder.settings.chunk_bytes
+def _given(settings: Settings, pcoll: Any, label: str) -> Node | None:
+    """Return the node that stands for a PCollection in a plan, or None for any other value."""
+    if not isinstance(pcoll, beam.PCollection):
+        return None
+    facts, annotation, chunk_bytes = facts_of(pcoll), _annotation_of(pcoll), settings.chunk_bytes
     late = annotation.cut if annotation and annotation.cut and facts.cut else LateCut(Cut(chunk_bytes, facts.grain))
     lineage = _lineage_of(pcoll)
     names = tuple(dict.fromkeys(name for name, _ in lineage.tables if not name.startswith(PRIVATE)))
     source = Given(
         label="",
         cut=Cut(chunk_bytes, late.cut.grain, late.origin.row_bytes),
-        fingerprint=f"{builder.settings.salt}{label}",
+        fingerprint=f"{settings.salt}{label}",
         known=replace(facts, cut=facts.cut and late.origin, fitted=names),
         value=InPipeline(as_chunks(pcoll, label), late),
         files=lineage.files,

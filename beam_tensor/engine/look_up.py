@@ -51,7 +51,7 @@ def _ask(stage: LookupStage, account: Account, spool: Spool, chunk: Chunk) -> It
     yield Control(write_chunk(waiting if len(chunk) else answered_here(stage, waiting, questions), spool), key=id)
     questions = questions.append_column(CHUNK_ID, pa.array(np.full(questions.num_rows, id, np.int64)))
     numbering = replace(chunk.numbering, row_bytes=fixed_row_bytes(questions.schema))
-    yield replace(Chunk(questions, chunk.start, numbering), replaces=chunk.extent)
+    yield replace(Chunk(questions, chunk.offset, numbering), replaces=chunk.extent)
 
 
 def _address(spool: Spool, answers: Chunk) -> Iterator[Control]:

@@ -9,7 +9,7 @@ import apache_beam as beam
 
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.cutting import Cut
-from beam_tensor.chunks.outline import require_unbatched
+from beam_tensor.chunks.facts import require_unbatched
 from beam_tensor.engine.apply import Control, Keyed
 from beam_tensor.engine.exchange.deliver import Delivery, Shipment, deliver
 from beam_tensor.engine.exchange.hold import Held, hold, take_back
@@ -93,7 +93,7 @@ def _send(route: Callable[..., Any], account: Account, element: Any, *broadcast:
     """
     parts, chunk, decision, is_first = route(element, *broadcast)
     count = decision.receivers
-    sender = chunk.start * count // max(1, chunk.numbering.rows)
+    sender = chunk.offset * count // max(1, chunk.numbering.rows)
     for part, receivers in parts:
         yield from account.dead_letters(part, is_first)
         decisions = dict.fromkeys(range(count if is_first else 0), None if broadcast else decision)

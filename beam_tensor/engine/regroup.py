@@ -11,7 +11,7 @@ from beam_tensor.arrow.conform import concatenate
 from beam_tensor.arrow.sizes import row_bytes
 from beam_tensor.chunks.chunk import PANE, Chunk, Numbering
 from beam_tensor.chunks.cutting import Cut
-from beam_tensor.chunks.outline import require_unbatched
+from beam_tensor.chunks.facts import require_unbatched
 from beam_tensor.chunks.tally import Count
 from beam_tensor.engine.apply import Control
 from beam_tensor.engine.exchange.blocks import read_chunk, write_chunk
@@ -64,7 +64,7 @@ def _under_one_key(chunk: Chunk) -> Iterator[tuple[int, Chunk]]:
 
 
 def _order(cut: Cut, group: tuple[int, Iterable[Chunk]]) -> Iterator[Chunk]:
-    chunks = sorted(group[1], key=lambda chunk: chunk.start)
+    chunks = sorted(group[1], key=lambda chunk: chunk.offset)
     if not chunks:
         return
     table = concatenate([as_table(chunk) for chunk in chunks]).combine_chunks()

@@ -1,8 +1,8 @@
 """The bases of the public transforms. A step's constructor is the one place that lists a transform's arguments."""
 
 import copy
-import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial, wraps
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Self
 
 import apache_beam as beam
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from beam_tensor.arguments import check_name
 from beam_tensor.engine.apply import apply
-from beam_tensor.engine.boundary import given, new_builder, published
+from beam_tensor.engine.boundary import new_builder, published
 from beam_tensor.engine.to_beam import to_beam
 from beam_tensor.errors import TensorError
 from beam_tensor.plan.builder import Applied, Builder
@@ -53,23 +53,25 @@ class Planned(beam.PTransform):
             raise TensorError(f"{type(self).__name__} takes a PCollection, or a dict of them by name.")
         pipeline = getattr(inputs[0][1], "pipeline", inputs[0][1])
         builder = new_builder(pipeline)
-        rows = _mapped(input, lambda name, pcoll: given(pcoll, builder, name) if _has_rows(pcoll) else None)
+        rows = _mapped(input, lambda name, pcoll: builder.adopt(pcoll, name))
         applied = self.add_to(builder, rows, "")
-        results = (applied.kept, *[applied.dropped] * bool(self._reason_column), *[applied.fitted] * self._gives_fitted)
-        wanted = tuple(node for result in results for _, node in _leaves(result))
+        results = [applied.kept, *([applied.dropped] if self._reason_column else [])]
+        tables = applied.fitted if self._gives_fitted else {}
+        wanted = tuple(node for result in results for _, node in _leaves(result)) + tuple(tables.values())
         plan = optimise(Plan(wanted, builder.settings))
         placed, final = to_beam(plan, pipeline), dict(zip(wanted, plan.outputs, strict=True))
 
         def output(name: str, node: Node) -> beam.PCollection:
-            pcoll = placed[final[node]].pcoll
-            if node is applied.fitted:
-                return pcoll | "Fitted" >> apply(_without_name, pa.Table)
-            return self.finish(pcoll) or published(final[node], placed, name)
+            return self.finish(placed[final[node]].pcoll) or published(final[node], placed, name)
 
         outputs = [_mapped(result, output) for result in results]
-        if len(outputs) == 1:
-            return outputs[0]
-        return tuple(outputs) if self._gives_fitted else WithDeadLetters(*outputs)
+        if not self._gives_fitted:
+            return WithDeadLetters(*outputs) if self._reason_column else outputs[0]
+        fitted = {
+            name: placed[final[node]].pcoll | f"Fitted {name}" >> apply(partial(_table_named, name), pa.Table)
+            for name, node in tables.items()
+        }
+        return *outputs, next(iter(fitted.values())) if len(fitted) == 1 else fitted
 
     def __or__(self, other: Any) -> Any:
         """Transforms of ours that are joined before they are applied are planned as one."""
@@ -118,6 +120,8 @@ class Transform(Planned):
     """A transform that runs one step."""
 
     call: StepCall
+    # Whether it can stand among the steps of a job file.
+    is_job_step = True
     __init__: Callable[..., None]
 
     @property
@@ -139,7 +143,7 @@ class Transform(Planned):
 class Source(Transform):
     """A transform that starts a pipeline."""
 
-    _yaml_requires_inputs = False
+    is_job_step = _yaml_requires_inputs = False
 
     def add_to(self, builder: Builder, rows: Any, label: str) -> Applied:
         return Applied(builder.source(self.call, label))
@@ -176,16 +180,13 @@ class Fitting(Transform):
 def arguments_of(step: Callable[_Arguments, Step]) -> Callable[Concatenate[Any, _Arguments], None]:
     """Return the `__init__` of a transform that takes a step's arguments, and runs that step."""
 
-    @functools.wraps(step.__init__, assigned=("__annotations__",))
+    @wraps(step.__init__, assigned=("__annotations__",))
     def __init__(self: Transform, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> None:
         beam.PTransform.__init__(self)
         self.call = StepCall.of(step, *args, **kwargs)
 
+    __init__.step_class = step  # type: ignore[attr-defined]
     return __init__
-
-
-def _has_rows(value: Any) -> bool:
-    return isinstance(value, beam.PCollection)
 
 
 def _leaves(value: Any) -> Iterator[tuple[str, Any]]:
@@ -201,5 +202,6 @@ def _mapped(value: Any, change: Callable[[str, Any], Any]) -> Any:
     return tuple(changed) if isinstance(value, tuple) else changed[0]
 
 
-def _without_name(named: tuple[str, pa.Table]) -> Iterator[pa.Table]:
-    yield named[1]
+def _table_named(wanted: str, named: tuple[str, pa.Table]) -> Iterator[pa.Table]:
+    if named[0] == wanted:
+        yield named[1]

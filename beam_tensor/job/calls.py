@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from beam_tensor.errors import TensorError, suggest
-from beam_tensor.job.catalog import STEPS, step_class
+from beam_tensor.job.catalog import step_class
 from beam_tensor.job.file import Call
+from beam_tensor.job.step_list import STEPS
 from beam_tensor.plan.calls import StepCall, parameters_of
 from beam_tensor.storage.store import absolute
 

@@ -3,37 +3,9 @@
 import pkgutil
 from collections.abc import Callable
 
+from beam_tensor.job.step_list import STEPS
 from beam_tensor.steps.step import Step
 
-# From a step's key to its class, below `beam_tensor.steps`.
-STEPS = {
-    "batch": "batch:BatchStep",
-    "bucket": "bucket.step:BucketStep",
-    "compute": "compute:ComputeStep",
-    "dedup": "dedup:DedupStep",
-    "fill": "new_column.fill:FillStep",
-    "filter": "filter:FilterStep",
-    "group": "group.step:GroupStep",
-    "mix": "mix.step:MixStep",
-    "negatives": "negatives:NegativesStep",
-    "normal": "new_column.random_values:NormalStep",
-    "normalize": "normalize:NormalizeStep",
-    "number": "number:NumberStep",
-    "pack": "pack.step:PackStep",
-    "pad": "pad.step:PadStep",
-    "permute": "permute:PermuteStep",
-    "rand_perm": "rand_perm:RandPermStep",
-    "select": "select:SelectStep",
-    "shuffle": "shuffle:ShuffleStep",
-    "slice": "slice:SliceStep",
-    "slide": "slide:SlideStep",
-    "split": "split:SplitStep",
-    "tokenize": "tokenize.text:TokenizeStep",
-    "tokenize_chat": "tokenize.chat:TokenizeChatStep",
-    "uniform": "new_column.random_values:UniformStep",
-    "unpad": "unpad:UnpadStep",
-    "vocabulary": "vocabulary.step:VocabularyStep",
-}
 # What a job's inputs and outputs stand for.
 _ENDS = {
     "read_sequences": "storage.inputs.step:ReadStep",
@@ -43,5 +15,5 @@ _ENDS = {
 
 
 def step_class(key: str) -> Callable[..., Step]:
-    found: Callable[..., Step] = pkgutil.resolve_name(f"beam_tensor.{_ENDS.get(key) or f'steps.{STEPS[key]}'}")
+    found: Callable[..., Step] = pkgutil.resolve_name(f"beam_tensor.{_ENDS.get(key) or STEPS[key]}")
     return found

@@ -91,7 +91,7 @@ def find_records(
 @kernel
 def standardise(
     text: Text,
-    outline: Text,
+    facts: Text,
     starts: NDArray[np.int32],
     delimiter: int,
     width: int,
@@ -102,7 +102,7 @@ def standardise(
 ) -> int:
     """Write sound records as Arrow reads them, and return the size. `out` has one more byte than the text.
 
-    `outline` is the text that `find_records` was given, in which each delimiter is `width` equal bytes. One of them is
+    `facts` is the text that `find_records` was given, in which each delimiter is `width` equal bytes. One of them is
     written. An escaped quote is doubled, and blank lines and the spaces before a cell are left out.
     """
     size = 0
@@ -117,8 +117,8 @@ def standardise(
                     size += 1
             elif quoted:
                 quoted, may_open = byte != quote, True
-            elif outline[at] == delimiter:
-                byte, step, may_open = outline[at], width, True
+            elif facts[at] == delimiter:
+                byte, step, may_open = facts[at], width, True
             elif spaced and may_open and byte == _SPACE:
                 at += 1
                 continue

@@ -1,4 +1,4 @@
-"""Following the outline of JSON Lines before Arrow parses it. The rest of the grammar is left to the parser."""
+"""Following the facts of JSON Lines before Arrow parses it. The rest of the grammar is left to the parser."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -1,37 +1,26 @@
 """Adding steps to a plan. The nodes say what is to be done, and the passes then settle how."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from beam_tensor.arrow.schemas import identity
-from beam_tensor.chunks.chunk import PRIVATE
-from beam_tensor.chunks.outline import require_finite
-from beam_tensor.chunks.tally import StepId
-from beam_tensor.errors import TensorError
-from beam_tensor.plan.account import Account
-from beam_tensor.plan.calls import StepCall
-from beam_tensor.plan.copies import require_copies_together
-from beam_tensor.plan.fitting import fit_node, load_node, splits_for
+from beam_tensor.errors import TensorError, suggest
+from beam_tensor.plan.calls import StepCall, parameters_of
 from beam_tensor.plan.graph import Node
-from beam_tensor.plan.keys import key_of
 from beam_tensor.plan.lineage import tables_of
-from beam_tensor.plan.operations.exchange import numbered
-from beam_tensor.plan.operations.map import Zip
 from beam_tensor.plan.operations.sinks import DeadLetters
 from beam_tensor.plan.operations.staged import Staged
+from beam_tensor.plan.planner import StepPlanner, StepUse
 from beam_tensor.plan.reading import source_node
 from beam_tensor.plan.settings import Settings
-from beam_tensor.plan.stages import Context, map_operation, router_node, stage_node
 from beam_tensor.steps.attachment import Attachment
 from beam_tensor.steps.concat import ConcatStep
-from beam_tensor.steps.fitting import Fit, UsesFitted
-from beam_tensor.steps.number import NumberStep
-from beam_tensor.steps.place import Recut
-from beam_tensor.steps.step import Step
+from beam_tensor.storage.inputs.step import ReadStep
 
 # One data set, or several by name.
 Rows = Node | Mapping[str, Node]
@@ -39,10 +28,10 @@ Rows = Node | Mapping[str, Node]
 
 class Applied(NamedTuple):
     kept: Rows
-    # The dead letters, if they were asked for, in the shape of `kept`.
+    # The dead letters, if they were asked for: one set, or one for each of the splits that the step was given.
     dropped: Rows | None = None
-    # The node that gives the table of a step that is fitted.
-    fitted: Node | None = None
+    # The tables that the step fitted or loaded, by name.
+    fitted: Mapping[str, Node] = {}
 
 
 @dataclass(frozen=True)
@@ -52,145 +41,61 @@ class Builder:
     order: Iterator[int] = field(default_factory=lambda: itertools.count(1))
     # Gives what is to travel to the workers in an attachment's place.
     send: Callable[[Attachment], Attachment] = lambda attachment: attachment
+    # Gives the node of an argument that holds rows already, such as a PCollection, and None for any other value.
+    adopt: Callable[[Any, str], Node | None] = lambda value, label: None
 
     def source(self, call: StepCall, label: str) -> Node:
         return source_node(call, label, self.settings)
 
     def apply(self, call: StepCall, rows: Rows, label: str, reason_column: str | None = None) -> Applied:
-        """Add a step. Given splits, it is applied to each. With a `reason_column`, there are dead letters too."""
-        step = call.step if reason_column is None else call.step.for_dead_letters()
-        use = _Use(self, step.sent(self.send), call.fingerprint, label, reason_column)
-        if isinstance(use.step, Fit):
-            return use.fit_and_apply(use.step, rows)
+        """Add a step. With a `reason_column`, there are dead letters too."""
+        if isinstance(rows, Mapping) and not call.step.takes_splits:
+            call.step.check_for_each_split()
+            applied = {name: self.apply(call, each, f"{label} {name}", reason_column) for name, each in rows.items()}
+            dropped = _flattened({name: each.dropped or {} for name, each in applied.items()})
+            return Applied(_flattened({name: each.kept for name, each in applied.items()}), dropped or None)
+        step = (call.step if reason_column is None else call.step.for_dead_letters()).sent(self.send)
+        side_inputs = tuple(call.arguments.get("side_inputs", ()))
+        use = StepUse(step, self.settings, self.order, partial(self._read, call), reason_column, side_inputs)
+        kept: Any = step.operations(StepPlanner(use, label, call.fingerprint), rows)
+        fitted = {table.name: table.node for table in use.tables}
+        if reason_column is None:
+            return Applied(kept, None, fitted)
+        dead_letters = partial(self._dead_letters, label, reason_column)
         if isinstance(rows, Node):
-            return use.apply(rows, tuple(call.arguments.get("side_inputs", ())))
-        _require_no_copies(step)
-        return _by_name({name: self.apply(call, each, f"{label} {name}", reason_column) for name, each in rows.items()})
+            stages = {node: op for branch in use.stages.values() for node, op in branch.items()}
+            return Applied(kept, dead_letters(rows, stages), fitted)
+        return Applied(kept, {name: dead_letters(each, use.stages[name]) for name, each in rows.items()}, fitted)
 
     def concat(self, call: StepCall, inputs: Mapping[Any, Node], label: str) -> Node:
         """Put data sets end to end, in the order given."""
-        step, named = call.step, {}
-        assert isinstance(step, ConcatStep)
-        tables_of(step.name, inputs.values())
-        for key, rows in inputs.items():
-            if stage := step.naming(key):
-                fingerprint = key_of(call.fingerprint, str(key))
-                context = Context(label, fingerprint, Account(step.name), self.settings.cut, needs_order=True)
-                rows = stage_node(context, stage, rows)
-            named[f"input {key}"] = rows
-        return router_node(_Use(self, step, call.fingerprint, label).first_context(), Recut(), named)
+        assert isinstance(call.step, ConcatStep)
+        tables_of(call.step.name, inputs.values())  # refuses two tables of one name
+        joined = self.apply(call, inputs, label).kept
+        assert isinstance(joined, Node)
+        return joined
 
+    def _read(self, call: StepCall, argument: str, label: str) -> Node:
+        value = call.arguments[argument]
+        if (node := self.adopt(value, f" {argument}")) is not None:
+            return node
+        arguments, keys = value if isinstance(value, Mapping) else {"path": value}, parameters_of(ReadStep).parameters
+        for key in arguments:
+            if key not in keys:
+                raise TensorError(f"{call.step.name}: {argument} has no key {key!r}. {suggest(str(key), keys)}")
+        return self.source(StepCall.of(ReadStep, **{"path": None, **arguments}), label)
 
-@dataclass(frozen=True)
-class _Use:
-    """One use of a step in a plan."""
-
-    builder: Builder
-    step: Step
-    fingerprint: str
-    label: str
-    reason_column: str | None = None
-
-    def first_context(self) -> Context:
-        step, reason_column = self.step, self.reason_column if self.step.drops_rows else None
-        id = StepId(next(self.builder.order), step.name)
-        account = Account(step.name, id, True, tuple(step.records()), reason_column)
-        return Context(self.label, self.fingerprint, account, self.builder.settings.cut, step.needs_order)
-
-    def apply(self, rows: Node, side_inputs: tuple[Any, ...] = ()) -> Applied:
-        step: Any = self.step
-        if isinstance(step, NumberStep) and not step.by:
-            return Applied(self._number(rows))
-        if isinstance(step, UsesFitted) and step.range is None:  # type: ignore[attr-defined]
-            return self._zip(rows, *self._table_to_use(step, rows))
-        if hasattr(step, "sides"):
-            require_copies_together(step.name, step.by, rows.facts)
-            sides = {name: self._side(name, side) for name, side in step.sides().items()}
-            return _by_name({name: side._run_stages(rows) for name, side in sides.items()})
-        return self._run_stages(rows, side_inputs)
-
-    def fit_and_apply(self, step: Fit[Any], rows: Rows) -> Applied:
-        name, splits = step.columns[0], splits_for(step, rows)
-        fitted = None if step.load is None else load_node(step, step.load, name, self.label, self.builder.settings)
-        if step.learns:
-            for split in splits.values():
-                require_finite(step.name, split.facts)
-            fitted = fit_node(
-                step, self.fingerprint, self.label, self.builder.settings, splits[step.fit_on or ""], fitted
-            )
-        assert fitted is not None
-        results = {}
-        for split_name, split in splits.items():
-            if name in split.facts.fitted and tables_of(step.name, [split])[name] != fitted:
-                raise TensorError(
-                    f"{step.name}: {name!r} has been fitted already, and both would be saved under that name. "
-                    "Give the column another name with Select."
-                )
-            results[split_name] = replace(self, label=f"{self.label} {split_name}".strip())._zip(split, name, fitted)
-        return (results[""] if isinstance(rows, Node) else _by_name(results))._replace(fitted=fitted)
-
-    def _side(self, name: str, step: Step) -> "_Use":
-        return replace(self, step=step, fingerprint=key_of(self.fingerprint, name), label=f"{self.label} {name}")
-
-    def _number(self, rows: Node) -> Node:
-        """Rows that have an order keep it, and the report has no entry for that."""
-        require_finite(self.step.name, rows.facts)
-        return numbered(rows, self.step.name, self.label) if rows.facts.has_order else self._stages(rows)[-1]
-
-    def _table_to_use(self, step: Any, rows: Node) -> tuple[str, Node]:
-        if step.vocabulary is None:
-            name = step.fitted_name(rows.facts)
-            return name, tables_of(step.name, [rows])[name]
-        name = f"{PRIVATE}{step.vocabulary}"
-        return name, load_node(step, step.vocabulary, name, self.label, self.builder.settings)
-
-    def _zip(self, rows: Node, name: str, table: Node) -> Applied:
-        assert isinstance(self.step, UsesFitted)
-        map = map_operation(self.first_context(), self.step, rows.facts)
-        node = Node.of(Zip(label=map.label, cut=map.cut, need=map.need, maps=(map,), table_names=(name,)), rows, table)
-        return Applied(node, self._dead_letters(rows, {node: map}))
-
-    def _run_stages(self, rows: Node, side_inputs: tuple[Any, ...] = ()) -> Applied:
-        nodes = self._stages(rows, side_inputs)
-        return Applied(nodes[-1], self._dead_letters(rows, {n: n.op for n in nodes if isinstance(n.op, Staged)}))
-
-    def _stages(self, rows: Node, side_inputs: tuple[Any, ...] = ()) -> list[Node]:
-        context, nodes = self.first_context(), [rows]
-        for index, stage in enumerate(self.step.stages(rows.facts, self.builder.settings.chunk_bytes)):
-            fingerprint = key_of(self.fingerprint, index, type(stage).__name__)
-            nodes.append(stage_node(replace(context, fingerprint=fingerprint), stage, nodes[-1], side_inputs))
-            context = replace(context, account=replace(context.account, is_first_stage=False))
-        return nodes[1:]
-
-    def _dead_letters(self, rows: Node, stages: Mapping[Node, Staged]) -> Node | None:
-        if self.reason_column is None:
-            return None
+    def _dead_letters(self, label: str, reason_column: str, rows: Node, stages: Mapping[Node, Staged]) -> Node:
         dropping = [node for node, op in stages.items() if op.dead_letters]
         schemas = [schema for op in stages.values() for schema in op.dead_letters.values()]
         if not dropping and rows.facts.schema is not None:
-            schemas = [rows.facts.schema.append(pa.field(self.reason_column, pa.string()))]
-        op = DeadLetters(label=self.label, cut=self.builder.settings.cut, schema=_agreed(schemas))
+            schemas = [rows.facts.schema.append(pa.field(reason_column, pa.string()))]
+        agree = None not in schemas and len(set(map(identity, schemas))) == 1
+        op = DeadLetters(label=label, cut=self.settings.cut, schema=schemas[0] if agree else None)
         return Node.of(op, *(dropping or list(stages)[-1:]))
 
 
-def _agreed(schemas: Sequence[pa.Schema | None]) -> pa.Schema | None:
-    return schemas[0] if None not in schemas and len(set(map(identity, schemas))) == 1 else None
-
-
-def _by_name(results: Mapping[str, Applied]) -> Applied:
-    """Join the results for several splits. Those of a split that is split again are named with a slash."""
-
-    def joined(parts: Mapping[str, Rows | None]) -> dict[str, Node]:
-        named = {name: {"": rows} if isinstance(rows, Node) else rows or {} for name, rows in parts.items()}
-        return {f"{name}/{inner}".rstrip("/"): node for name, rows in named.items() for inner, node in rows.items()}
-
-    kept = joined({name: result.kept for name, result in results.items()})
-    return Applied(kept, joined({name: result.dropped for name, result in results.items()}) or None)
-
-
-def _require_no_copies(step: Step) -> None:
-    if getattr(step, "copies_rows", False):
-        raise TensorError(
-            f"{step.name} would repeat rows in every split, the held-out ones too. Apply it to the training split "
-            "alone; in a job file, that is under `branches`."
-        )
+def _flattened(splits: Mapping[str, Rows]) -> dict[str, Node]:
+    """The parts of a split that is split again are named with a slash."""
+    nested = {name: {"": rows} if isinstance(rows, Node) else rows for name, rows in splits.items()}
+    return {f"{name}/{inner}".rstrip("/"): node for name, rows in nested.items() for inner, node in rows.items()}

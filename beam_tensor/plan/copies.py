@@ -1,15 +1,13 @@
 """Following the copies that a step makes of a row, so that a later `Split` cannot put them on different sides."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from beam_tensor.chunks import marks
-from beam_tensor.chunks.outline import Outline
-from beam_tensor.errors import TensorError
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.steps.step import RowStage, Stage
 
 
-def with_copies_tracked(stage: Stage, before: Outline, after: Outline) -> Outline:
+def with_copies_tracked(stage: Stage, before: Facts, after: Facts) -> Facts:
     """Add to a stage's facts which of its columns may differ between the copies of one row."""
     varying = before.varies_in_copies
     if varying is None:
@@ -23,12 +21,3 @@ def with_copies_tracked(stage: Stage, before: Outline, after: Outline) -> Outlin
         # A new column may be drawn by position, or be made from one that was.
         return replace(after, varies_in_copies=varying | (set(after.schema.names) - set(before.schema.names)))
     return after
-
-
-def require_copies_together(step: str, by: Sequence[str], facts: Outline) -> None:
-    if varying := [name for name in by if name in (facts.varies_in_copies or ())]:
-        raise TensorError(
-            f"{step}: Mix has repeated rows, and {varying[0]!r} may differ between the copies of one row, which would "
-            f"then be in several splits. Put {step} first, and Mix the training split alone; in a job file, that is "
-            "under `branches`."
-        )

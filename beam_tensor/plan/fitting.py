@@ -1,12 +1,11 @@
 """The nodes that give fitted tables."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import pyarrow.parquet as pq
 
 from beam_tensor.arrow.schemas import plain_schema
-from beam_tensor.errors import TensorError, suggest
+from beam_tensor.errors import TensorError
 from beam_tensor.plan.graph import Node
 from beam_tensor.plan.keys import key_of, last_change
 from beam_tensor.plan.operations.fit import Estimator, Fit
@@ -19,25 +18,12 @@ from beam_tensor.storage.store import absolute
 from beam_tensor.storage.stores import store_for
 
 
-def splits_for(step: FitStep[Any], rows: Node | Mapping[str, Node]) -> dict[str, Node]:
-    """Return the data sets that a fitted step is applied to, by name. A lone one has the empty name."""
-    if isinstance(rows, Node):
-        if step.fit_on is not None:
-            raise TensorError(f"{step.name} has `fit_on`, so it takes a dict of splits. Put Split before it.")
-        return {"": rows}
-    if step.learns and step.fit_on is None:
-        raise TensorError(f"{step.name} was given a dict of splits. Set `fit_on` to the one to fit on.")
-    if step.learns and step.fit_on not in rows:
-        raise TensorError(f"{step.name}: there is no split {step.fit_on!r}. {suggest(str(step.fit_on), rows)}")
-    return dict(rows)
-
-
 def fit_node(
-    step: FitStep[Any], fingerprint: str, label: str, settings: Settings, rows: Node, extended: Node | None
+    step: FitStep[Any], name: str, fingerprint: str, label: str, settings: Settings, rows: Node, extended: Node | None
 ) -> Node:
     empty = rows.facts.empty_chunk()
     nothing = None if empty is None else step.summarise(empty)
-    estimator = Estimator(step, fingerprint, step.columns_read(rows.facts.schema), nothing)
+    estimator = Estimator(step, name, fingerprint, step.columns_read(rows.facts.schema), nothing)
     fit = Fit(label=label, cut=settings.cut, estimators=(estimator,))
     return Node.of(fit, rows, *filter(None, [extended]))
 

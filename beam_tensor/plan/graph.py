@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from beam_tensor.chunks.cutting import Cut
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.plan.keys import key_of
 from beam_tensor.plan.settings import Settings
 
@@ -35,7 +35,7 @@ class Operation(ABC):
         """Return all that the result depends on, apart from the fields above and the inputs."""
 
     @abstractmethod
-    def facts(self, *inputs: Outline) -> Outline:
+    def facts(self, *inputs: Facts) -> Facts:
         """Return what is known of the result, given that the operation's need is met."""
 
     def count_row_inputs(self, inputs: int) -> int:
@@ -68,7 +68,7 @@ class Node:
 
     op: Operation = field(compare=False)
     inputs: tuple["Node", ...] = field(compare=False, repr=False)
-    facts: Outline = field(compare=False, repr=False)
+    facts: Facts = field(compare=False, repr=False)
     key: str
 
     @classmethod

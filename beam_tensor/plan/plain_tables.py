@@ -22,7 +22,7 @@ def as_chunk(element: pa.Table | pa.RecordBatch) -> Chunk:
 def unnumbered(chunk: Chunk) -> Chunk:
     """Return a chunk's rows as a plain table travels, with the counts and seeds so far."""
     numbering = replace(UNNUMBERED, seeds=chunk.numbering.seeds)
-    return replace(chunk, start=0, numbering=numbering, batches=None, origins=None, replaces=None)
+    return replace(chunk, offset=0, numbering=numbering, batches=None, origins=None, replaces=None)
 
 
 def _as_before_pickling(field: pa.Field, parts: pa.ChunkedArray) -> pa.Field:

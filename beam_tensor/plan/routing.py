@@ -60,7 +60,7 @@ def measure(router: Router, cut: Cut, input: int, chunk: Chunk) -> Iterator[tupl
     with locating(chunk):
         sizes = check_row_bytes(row_bytes(chunk.table))
     for part in Cut(cut.chunk_bytes).split(chunk, sizes) if router.moves_rows else [chunk]:
-        part_sizes = sizes[part.start - chunk.start :][: len(part)]
+        part_sizes = sizes[part.offset - chunk.offset :][: len(part)]
         with locating(part):
             measured = router.measure(part, part_sizes, cut) if router.measures else None
         numbering, schema = None if part.extent.start else part.numbering, PortableSchema(part.table.schema)
@@ -106,7 +106,7 @@ def release(chunk: Chunk, decision: Decision, answer: Answer) -> Chunk:
     origins = chunk.origins
     if origins is not None and answer.files_before:
         origins = np.where(origins < 0, origins, origins + (answer.files_before << ORIGIN_ROW_BITS))
-    return replace(chunk, start=answer.start, numbering=decision.before, origins=origins, replaces=None)
+    return replace(chunk, offset=answer.start, numbering=decision.before, origins=origins, replaces=None)
 
 
 def route(router: Router, chunk: Chunk, decision: Decision, answer: Any, is_first: bool) -> Iterator[Routed]:
@@ -114,7 +114,7 @@ def route(router: Router, chunk: Chunk, decision: Decision, answer: Any, is_firs
     extent = chunk.extent
     carried = chunk.tally + count_rows(Fate.DUE, extent.total * is_first) + Counter({Count(Fate.ARRIVED): extent.rows})
     with locating(chunk):
-        for part, receivers in router.route(replace(chunk, tally=Counter()), decision.shared, answer):
+        for part, receivers in router.route(replace(chunk, tally=Counter(), replaces=None), decision.shared, answer):
             yield Routed(part.with_counts(carried + count_rows(Fate.DUE, len(part) * router.moves_rows)), receivers)
             carried = Counter()
 

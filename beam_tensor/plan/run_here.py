@@ -61,7 +61,7 @@ def whole(chunks: Iterable[Chunk], id: str) -> Chunk:
         sizes = [np.diff(part.batches) for part in parts if part.batches is not None]
         batches = np.concatenate([[0], *sizes]).cumsum() if sizes else None
         first = replace(joined, batches=batches, tally=sum((part.tally for part in parts), Counter[Count]()))
-    return replace(first, start=0, numbering=replace(first.numbering, id=id, rows=len(first)), replaces=None)
+    return replace(first, offset=0, numbering=replace(first.numbering, id=id, rows=len(first)), replaces=None)
 
 
 def read_here(node: Node, most_rows: float = float("inf")) -> Chunk:

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.cutting import Cut
+from beam_tensor.chunks.facts import Facts, require_finite, require_unbatched
 from beam_tensor.chunks.joining import join_schemas
-from beam_tensor.chunks.outline import Outline, require_finite, require_unbatched
 from beam_tensor.plan.account import Account
 from beam_tensor.plan.graph import Need, Node
 from beam_tensor.plan.operations.exchange import Exchange, Scan
@@ -51,7 +51,7 @@ def stage_node(context: Context, stage: Stage, rows: Node, side_inputs: tuple[An
     return Node.of(map_operation(context, stage, rows.facts, side_inputs), rows)
 
 
-def map_operation(context: Context, stage: RowStage, before: Outline, side_inputs: tuple[Any, ...] = ()) -> Map:
+def map_operation(context: Context, stage: RowStage, before: Facts, side_inputs: tuple[Any, ...] = ()) -> Map:
     name = context.account.name
     require_unbatched(name, before.batched and (stage.grain > 1 or not stage.keeps_rows))
     if context.needs_order or (stage.needs_positions and not stage.works_in_panes):
@@ -85,7 +85,7 @@ def _joined_empty_chunk(inputs: dict[str, Node]) -> Chunk | None:
         return next(iter(inputs.values())).facts.empty_chunk()
     known = [(name, rows.facts.schema) for name, rows in inputs.items() if rows.facts.schema is not None]
     schema = join_schemas(known)
-    return Outline(schema).empty_chunk() if len(known) == len(inputs) else None
+    return Facts(schema).empty_chunk() if len(known) == len(inputs) else None
 
 
 def _lookup_node(context: Context, stage: LookupStage, rows: Node) -> Node:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from beam_tensor.chunks.chunk import PRIVATE
-from beam_tensor.chunks.outline import require_finite
+from beam_tensor.chunks.facts import require_finite
 from beam_tensor.errors import TensorError
 from beam_tensor.plan.graph import Need, Node, upstream
 from beam_tensor.plan.lineage import tables_of

@@ -13,7 +13,7 @@ from beam_tensor.chunks import marks
 from beam_tensor.chunks.accounting import drop_rows
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.cutting import check_uncut, cut_too_late
-from beam_tensor.chunks.outline import Outline, require_unbatched
+from beam_tensor.chunks.facts import Facts, require_unbatched
 from beam_tensor.chunks.padding import default_pad_value
 from beam_tensor.chunks.tally import Fate, count_rows
 from beam_tensor.steps.step import RowStage, Step
@@ -44,15 +44,15 @@ class BatchStep(Step, RowStage):
             chunk = add_filler("Batch", chunk, -short % size)
         offsets, total = np.append(np.arange(0, len(chunk), size), len(chunk)), self._rows_after(total)
         numbering = replace(chunk.numbering, rows=total)
-        return replace(chunk, start=min(chunk.start, total), numbering=numbering, batches=offsets)
+        return replace(chunk, offset=min(chunk.start, total), numbering=numbering, batches=offsets)
 
-    def outline_after(self, outline: Outline, before: Outline) -> Outline:
+    def facts_after(self, facts: Facts, before: Facts) -> Facts:
         require_unbatched("Batch", before.batched)
         if before.schema is not None:
             largest = self.size if self.remainder == "pad" else min(self.size, before.rows or 0)
             check_uncut(largest * fixed_row_bytes(before.schema))
-        rows, most_rows = (count and self._rows_after(count) for count in (outline.rows, outline.most_rows))
-        return replace(outline, rows=rows, most_rows=most_rows, batched=True, batch_size=self.size)
+        rows, most_rows = (count and self._rows_after(count) for count in (facts.rows, facts.most_rows))
+        return replace(facts, rows=rows, most_rows=most_rows, batched=True, batch_size=self.size)
 
     def _rows_after(self, rows: int) -> int:
         return rows + {"keep": 0, "drop": -(rows % self.size), "pad": -rows % self.size}[self.remainder]

@@ -12,8 +12,8 @@ from beam_tensor.arrow.sizes import row_bytes, rows_vary
 from beam_tensor.chunks import marks
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.columns import NewColumn, arrange_columns, copy_of
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.chunks.items import items_by_row
-from beam_tensor.chunks.outline import Outline
 from beam_tensor.chunks.tally import Fate, count_items
 from beam_tensor.errors import RowError, TensorError
 from beam_tensor.steps.expressions import Expression
@@ -63,11 +63,11 @@ class ComputeStep(Step, RowStage):
         growth = float(row_bytes(made).mean())
         return growth if growth > row_bytes(sample).mean() else 0.0
 
-    def outline_after(self, outline: Outline, before: Outline) -> Outline:
+    def facts_after(self, facts: Facts, before: Facts) -> Facts:
         """Nothing bounds the text or the lists that an expression makes."""
-        if outline.schema is None or rows_vary(pa.schema(map(outline.schema.field, self._expressions))):
-            return outline
-        return replace(outline, measured=before.measured, grown=before.grown)
+        if facts.schema is None or rows_vary(pa.schema(map(facts.schema.field, self._expressions))):
+            return facts
+        return replace(facts, measured=before.measured, grown=before.grown)
 
 
 def _compute(name: str, expression: Expression, table: pa.Table) -> NewColumn:

@@ -12,18 +12,18 @@ from beam_tensor.arrow.ragged import Indices, combined
 from beam_tensor.chunks import marks
 from beam_tensor.chunks.accounting import drop_rows
 from beam_tensor.chunks.chunk import CITED_ORIGIN, CITED_POSITION, PRIVATE, Chunk
+from beam_tensor.chunks.facts import Facts, Positions
 from beam_tensor.chunks.numeric_ids import require_distinct_ids
-from beam_tensor.chunks.outline import Outline, Positions
 from beam_tensor.chunks.padding import require_unpadded
 from beam_tensor.steps.keys import (
     HIGH,
     LOW,
     column_of,
     hash_keys,
-    receivers_of,
     sort_by_key,
     without_filler,
 )
+from beam_tensor.steps.partitioning import receivers_by_hash
 from beam_tensor.steps.place import Recut, with_positions, without_positions
 from beam_tensor.steps.step import Lookup, Routed, Router, Routing, RowStage, Stage, Step, Totals
 
@@ -46,9 +46,9 @@ class DedupStep(Step):
         twin._cites = True
         return twin
 
-    def stages(self, outline: Outline, chunk_bytes: int) -> Sequence[Stage]:
+    def stages(self, facts: Facts, chunk_bytes: int) -> Sequence[Stage]:
         # Chunks of unknown types may spell one value in several, as 1 and 1.0. Moving them gives them one schema.
-        is_mixed = outline.schema is None and outline.positions is not Positions.NONE
+        is_mixed = facts.schema is None and facts.positions is not Positions.NONE
         return [*[Recut()] * is_mixed, _FindRepeats(self.by, self._cites), _DropRepeats(self.label)]
 
 
@@ -62,7 +62,7 @@ class _FindFirsts(Router):
         return Routing(count, count)
 
     def route(self, chunk: Chunk, count: int, answer: None) -> Iterator[Routed]:
-        receivers = receivers_of(column_of(chunk.table, HIGH), count)
+        receivers = receivers_by_hash(column_of(chunk.table, HIGH), count)
         yield Routed(with_positions(chunk, chunk.start + np.arange(len(chunk))), receivers)
 
     def assemble(self, chunk: Chunk, receiver: int, count: int) -> Chunk:

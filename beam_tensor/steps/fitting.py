@@ -3,7 +3,7 @@
 import os
 import threading
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
 
@@ -13,8 +13,9 @@ import pyarrow as pa
 from beam_tensor.arrow.ragged import Indices
 from beam_tensor.chunks.accounting import Mask
 from beam_tensor.chunks.chunk import Chunk
-from beam_tensor.errors import TensorError
+from beam_tensor.errors import TensorError, suggest
 from beam_tensor.steps.expressions import Condition
+from beam_tensor.steps.planner import Planner, Rows
 from beam_tensor.steps.step import RowStage, Step
 
 Prepared = TypeVar("Prepared")
@@ -72,6 +73,7 @@ class Fit(Step, UsesFitted[Prepared]):
     learns: bool
     # Whether a summary can be as large as its chunk, so that one merger is not enough.
     has_many_keys = False
+    takes_splits = True
 
     def __init__(self, where: str | None, fit_on: str | None, load: Any, extend: bool = False) -> None:
         if fit_on is not None and not (isinstance(fit_on, str) and fit_on):
@@ -86,11 +88,33 @@ class Fit(Step, UsesFitted[Prepared]):
         if not self.learns and (unused := [name for name, is_given in given.items() if is_given]):
             raise TensorError(f"{self.name}: `load` fits nothing, so `{unused[0]}` has no effect. Leave one out.")
 
+    def operations(self, planner: Planner, rows: Any) -> Rows | Mapping[str, Rows]:
+        name, splits = self.columns[0], self.splits_of(rows)
+        table = None if self.load is None else planner.load(self, self.load, name)
+        if self.learns:
+            table = planner.fit(self, splits[self.fit_on or ""], name, table)
+        assert table is not None
+        if not isinstance(rows, Mapping):
+            return planner.zip(rows, self, table)
+        return {name: planner.branch(name).zip(split, self, table) for name, split in splits.items()}
+
+    def splits_of(self, rows: Rows | Mapping[str, Rows]) -> dict[str, Rows]:
+        """Return the data sets that the step is applied to, by name. A lone one has the empty name."""
+        if not isinstance(rows, Mapping):
+            if self.fit_on is not None:
+                raise TensorError(f"{self.name} has `fit_on`, so it takes a dict of splits. Put Split before it.")
+            return {"": rows}
+        if self.learns and self.fit_on is None:
+            raise TensorError(f"{self.name} was given a dict of splits. Set `fit_on` to the one to fit on.")
+        if self.learns and self.fit_on not in rows:
+            raise TensorError(f"{self.name}: there is no split {self.fit_on!r}. {suggest(str(self.fit_on), rows)}")
+        return dict(rows)
+
     def columns_read(self, schema: pa.Schema | None) -> frozenset[str] | None:
         """Return the columns that fitting looks at, or None if that cannot be told."""
         if self.where is None:
             return frozenset(self.columns)
-        return None if schema is None else frozenset([*self.columns, *self.where._columns(schema.names)])
+        return None if schema is None else frozenset([*self.columns, *self.where.columns_in(schema.names)])
 
     def counted_rows(self, chunk: Chunk) -> Mask | None:
         return None if self.where is None else self.where.holds(chunk.table)

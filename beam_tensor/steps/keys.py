@@ -77,14 +77,6 @@ def _ranks(high: Words, low: Words) -> Indices:
     return ranks
 
 
-def receivers_of(high: Words, count: int) -> Indices:
-    """Share keys evenly among receivers, in the order of their hashes."""
-    scaled = high >> np.uint64(32)
-    scaled *= np.uint64(count)
-    scaled >>= np.uint64(32)
-    return scaled.view(np.int64)
-
-
 def sort_by_key(high: Words, low: Words) -> tuple[Indices, Indices]:
     """Return the rows in the stable order of their hashes, and the offsets of each key's run among them."""
     least, most = (int(high.min()), int(high.max())) if len(high) else (0, 0)

@@ -18,11 +18,12 @@ from beam_tensor.chunks import marks
 from beam_tensor.chunks.accounting import with_columns
 from beam_tensor.chunks.cells import Cells, open_cells, real_rows
 from beam_tensor.chunks.chunk import Chunk
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.errors import RowError, TensorError
 from beam_tensor.kernels.negatives import draw_outside
 from beam_tensor.kernels.philox import philox_words
 from beam_tensor.steps.fitting import UsesFitted, check_path
+from beam_tensor.steps.planner import Planner, Rows
 from beam_tensor.steps.seeds import Seed
 from beam_tensor.steps.step import Step
 from beam_tensor.steps.vocabulary import table as vocabularies
@@ -89,12 +90,19 @@ class NegativesStep(Step, UsesFitted[Candidates]):
     def records(self) -> Sequence[dict[str, Any]]:
         return [self.seed.record(column=self.column)]
 
-    def fitted_name(self, outline: Outline) -> str:
+    def operations(self, planner: Planner, rows: Rows) -> Rows:
+        if self.range is not None:
+            return planner.run(rows, [self])
+        if self.vocabulary is not None:
+            return planner.zip(rows, self, planner.load(self, self.vocabulary, None))
+        return planner.zip(rows, self, planner.fitted_before(rows, self._fitted_name(rows.facts)))
+
+    def _fitted_name(self, facts: Facts) -> str:
         """Return the name of the vocabulary that encoded the first `of` column in this job."""
         name: str | None = self.of[0]
-        if (empty := outline.empty_chunk()) is not None:
+        if (empty := facts.empty_chunk()) is not None:
             name = marks.mark_of(self._open(empty)[0].field, marks.VOCABULARY)
-        if name is None or name not in outline.fitted:
+        if name is None or name not in facts.fitted:
             raise TensorError(
                 f"Negatives: the ids in {self.of[0]!r} are not from a Vocabulary step of this job. Set `vocabulary` to "
                 "a saved one's file, or `ids` to the range [low, high] to draw from."

@@ -1,6 +1,5 @@
 """The order that `Number` gives rows, by a sample sort."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,10 +17,11 @@ from beam_tensor.arrow.records import widen_bfloat16
 from beam_tensor.arrow.row_hash import hash_rows
 from beam_tensor.arrow.take import take_rows
 from beam_tensor.chunks.chunk import Chunk
-from beam_tensor.chunks.cutting import ROW_OVERHEAD, Cut
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.cutting import Cut
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.errors import TensorError
-from beam_tensor.steps.place import SAMPLES_PER_CHUNK
+from beam_tensor.steps.partitioning import SAMPLES_PER_CHUNK, choose_splitters, sample_by_size
+from beam_tensor.steps.planner import Planner, Rows
 from beam_tensor.steps.step import Routed, Router, Routing, Step, Totals
 from beam_tensor.steps.text_order import Spellings, require_true_order, spellings_of
 
@@ -38,7 +38,11 @@ class NumberStep(Step):
         self.by = () if by is None else check_names("Number: by", by)
         self.label = ", ".join(self.by)
 
-    def stages(self, outline: Outline, chunk_bytes: int) -> Sequence[Router]:
+    def operations(self, planner: Planner, rows: Rows) -> Rows:
+        keeps_order = rows.facts.has_order and not self.by
+        return planner.numbered(rows) if keeps_order else planner.run(rows, [Sorting(self.by)])
+
+    def stages(self, facts: Facts, chunk_bytes: int) -> Sequence[Router]:
         return [Sorting(self.by)]
 
 
@@ -56,15 +60,11 @@ class Sorting(Router):
     needs_positions, measures = False, True
 
     def measure(self, chunk: Chunk, sizes: Indices, cut: Cut) -> tuple[_Sample, dict[str, Spellings]]:
-        ends = np.cumsum(sizes + ROW_OVERHEAD)
-        size = int(ends[-1]) if len(chunk) else 0
-        count = math.ceil(SAMPLES_PER_CHUNK * size / cut.chunk_bytes)
-        spacing = size / max(1, count)
-        rows, hits = np.unique(np.searchsorted(ends, (np.arange(count) + 0.5) * spacing), return_counts=True)
+        rows, weights = sample_by_size(sizes, cut)
         sampled = take_rows(chunk.table, rows)
         for name in set(self.by) - set(sampled.schema.names):  # other tables may have it
             sampled = sampled.append_column(name, pa.nulls(len(rows)))
-        sample = _shrunk(_Sample(sort_keys(sampled, self.by), rows, hits * spacing), cut)
+        sample = _shrunk(_Sample(sort_keys(sampled, self.by), rows, weights), cut)
         return sample, spellings_of(chunk.table, self.by)
 
     def plan(self, totals: Totals) -> Routing:
@@ -78,7 +78,7 @@ class Sorting(Router):
         )
         count = min(totals.cut.count_chunks(totals.rows, totals.size), keys.num_rows + 1)
         weights = np.concatenate([sample.weights for sample in samples])
-        return Routing(count, choose_splitters(keys, weights, count), range(len(samples)))
+        return Routing(count, keys.take(choose_splitters(sorted_order(keys), weights, count)), range(len(samples)))
 
     def route(self, chunk: Chunk, splitters: pa.Table, index: int) -> Iterator[Routed]:
         ranges = np.zeros(len(chunk), np.int64)
@@ -141,13 +141,6 @@ def with_tiebreak(keys: pa.Table, table_index: int | Indices, rows: Indices) -> 
 def sorted_order(keys: pa.Table) -> Indices:
     names = [str(index) for index in range(keys.num_columns)]  # Arrow reads a name that starts with a dot as a path
     return np.asarray(pc.sort_indices(keys.rename_columns(names), [(name, "ascending") for name in names]), np.int64)
-
-
-def choose_splitters(sample: pa.Table, weights: np.ndarray, ranges: int) -> pa.Table:
-    """Return the keys that cut a weighted sample into ranges of equal weight."""
-    order = sorted_order(sample)
-    ends = np.cumsum(weights[order])
-    return sample.take(order[np.searchsorted(ends, np.linspace(0, weights.sum(), ranges + 1)[1:-1])])
 
 
 def range_of_rows(keys: pa.Table, splitters: pa.Table) -> Indices:

@@ -13,7 +13,7 @@ from beam_tensor.arrow.ragged import Indices, combined
 from beam_tensor.arrow.sizes import rows_vary
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.cutting import Cut
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.errors import RowError, TensorError
 from beam_tensor.steps.place import Placing
 from beam_tensor.steps.step import Router, Step
@@ -27,8 +27,8 @@ class PermuteStep(Step):
     def __init__(self, by: str) -> None:
         self.by = self.label = check_name("Permute: by", by)
 
-    def stages(self, outline: Outline, chunk_bytes: int) -> Sequence[Router]:
-        return [_Permute(self.by, measures=outline.schema is None or rows_vary(outline.schema))]
+    def stages(self, facts: Facts, chunk_bytes: int) -> Sequence[Router]:
+        return [_Permute(self.by, measures=facts.schema is None or rows_vary(facts.schema))]
 
 
 @dataclass(frozen=True)

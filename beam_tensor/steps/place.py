@@ -16,11 +16,10 @@ from beam_tensor.chunks.chunk import PRIVATE, Chunk
 from beam_tensor.chunks.coverage import rows_doubled, rows_missing
 from beam_tensor.chunks.cutting import ROW_OVERHEAD, Cut, check_uncut
 from beam_tensor.errors import TensorError
+from beam_tensor.steps.partitioning import SAMPLES_PER_CHUNK, choose_splitters
 from beam_tensor.steps.step import Routed, Router, Routing, Totals
 
 POSITION = f"{PRIVATE}position"
-# Makes receivers even to within about an eighth.
-SAMPLES_PER_CHUNK = 64
 
 
 def with_positions(chunk: Chunk, positions: Indices) -> Chunk:
@@ -46,7 +45,7 @@ def place(chunk: Chunk, start: int, end: int, clash: Callable[[int, int | None],
         raise clash(start + int(doubled[0]), int(last))
     if len(places) != end - start or not filled.all():
         raise clash(start + int(filled.argmin()), None)
-    return replace(chunk.with_rows(scatter_rows(chunk.table, places), inverse(places)), start=start)
+    return replace(chunk.with_rows(scatter_rows(chunk.table, places), inverse(places)), offset=start)
 
 
 class Placing(Router):
@@ -75,9 +74,7 @@ class Placing(Router):
         starts = np.arange(0, max(1, rows), cut.even_span(rows, totals.row_bytes))
         if self.measures and len(starts) > 1:
             positions, weights = map(np.concatenate, zip(*totals.measures, strict=True))
-            order = np.argsort(positions)
-            shares = np.searchsorted(np.cumsum(weights[order]), np.linspace(0, weights.sum(), len(starts) + 1)[1:-1])
-            chosen = np.append(positions[order], 0)[shares] // cut.grain * cut.grain
+            chosen = positions[choose_splitters(np.argsort(positions), weights, len(starts))] // cut.grain * cut.grain
             starts = np.unique(np.append(chosen[chosen < rows], 0))
         return Routing(len(starts), np.append(starts, rows))
 

@@ -6,7 +6,7 @@ from typing import Any
 from beam_tensor.arguments import check_name, refusing, require_new_column
 from beam_tensor.arrow.elements import as_elements, check_dtype, element_field
 from beam_tensor.chunks.chunk import Chunk
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.ops.shuffle import index_dtype
 from beam_tensor.steps.seeds import SeedOrStream
 from beam_tensor.steps.step import RowStage, Step
@@ -25,9 +25,9 @@ class RandPermStep(Step, RowStage):
     def records(self) -> Sequence[dict[str, Any]]:
         return [self.seed.record(column=self.column)]
 
-    def outline_after(self, outline: Outline, before: Outline) -> Outline:
+    def facts_after(self, facts: Facts, before: Facts) -> Facts:
         self._check(before.rows or 0)
-        return outline
+        return facts
 
     def __call__(self, chunk: Chunk, /) -> Chunk:
         require_new_column("RandPerm", self.column, chunk.table.schema.names, "Choose another name.")

@@ -11,7 +11,7 @@ from beam_tensor.arrow.struct_fields import pick_field, struct_inside
 from beam_tensor.chunks import marks
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.columns import NewColumn, arrange_columns, copy_of
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.errors import TensorError, suggest
 from beam_tensor.steps.step import RowStage, Step
 
@@ -42,8 +42,8 @@ class SelectStep(Step, RowStage):
             )
         return arrange_columns(self.name, chunk, dict(zip(names, (column for _, column in found), strict=True)))
 
-    def outline_after(self, outline: Outline, before: Outline) -> Outline:
-        return replace(outline, size=outline.size and outline.size * max(map(self._paths.count, self._paths)))
+    def facts_after(self, facts: Facts, before: Facts) -> Facts:
+        return replace(facts, size=facts.size and facts.size * max(map(self._paths.count, self._paths)))
 
 
 def _find(table: pa.Table, path: str) -> _Found:

@@ -7,7 +7,7 @@ from beam_tensor.arguments import check_count
 from beam_tensor.arrow.ragged import Indices
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.cutting import cut_too_late
-from beam_tensor.chunks.outline import Outline, require_unbatched
+from beam_tensor.chunks.facts import Facts, require_unbatched
 from beam_tensor.errors import TensorError
 from beam_tensor.steps.place import Placing
 from beam_tensor.steps.seeds import SeedOrStream
@@ -32,10 +32,10 @@ class ShuffleStep(Step, Placing):
     def records(self) -> Sequence[dict[str, Any]]:
         return [self.seed.record(**({"within": self.within} if self.within else {}))]
 
-    def stages(self, outline: Outline, chunk_bytes: int) -> Sequence[RowStage | Router]:
-        require_unbatched("Shuffle", outline.batched)
-        self.seed.permutation(outline.rows or 0)  # refuses more rows than a stream can permute
-        if self.within and self.within * outline.row_bytes <= chunk_bytes:
+    def stages(self, facts: Facts, chunk_bytes: int) -> Sequence[RowStage | Router]:
+        require_unbatched("Shuffle", facts.batched)
+        self.seed.permutation(facts.rows or 0)  # refuses more rows than a stream can permute
+        if self.within and self.within * facts.row_bytes <= chunk_bytes:
             return [_ShuffleRuns(self.seed, self.within)]
         return [self]
 

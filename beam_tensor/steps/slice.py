@@ -17,8 +17,8 @@ from beam_tensor.chunks import marks
 from beam_tensor.chunks.accounting import count_truncation
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.columns import NewColumn, arrange_columns
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.chunks.items import count_real_items
-from beam_tensor.chunks.outline import Outline
 from beam_tensor.errors import RowError, TensorError
 from beam_tensor.steps.lists import open_lists
 from beam_tensor.steps.special_tokens import tokens_at_risk
@@ -63,8 +63,8 @@ class SliceStep(Step, RowStage):
             columns[copy] = NewColumn(table.field(name), table.column(name))
         return arrange_columns(self.name, chunk, columns)
 
-    def outline_after(self, outline: Outline, before: Outline) -> Outline:
-        return replace(outline, size=outline.size and 2 * outline.size) if self._into else outline
+    def facts_after(self, facts: Facts, before: Facts) -> Facts:
+        return replace(facts, size=facts.size and 2 * facts.size) if self._into else facts
 
     def _refuse_to_cut_special_tokens(self, table: pa.Table, name: str) -> None:
         """A slice that only limits the length is truncation. Any other, such as a shift, means what it says."""

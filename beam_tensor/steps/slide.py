@@ -13,8 +13,8 @@ from beam_tensor.arrow.sizes import row_bytes
 from beam_tensor.arrow.sublists import sublists
 from beam_tensor.chunks.accounting import count_truncation, repeat_rows, with_recounted
 from beam_tensor.chunks.chunk import Chunk
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.chunks.items import count_real_items
-from beam_tensor.chunks.outline import Outline
 from beam_tensor.chunks.tally import Fate, count_items
 from beam_tensor.errors import RowError
 from beam_tensor.steps.lists import open_lists
@@ -39,7 +39,7 @@ class SlideStep(Step):
         self._from_end = anchor == "end"
         self.label = f"{', '.join(self._columns)}, {length}"
 
-    def stages(self, outline: Outline, chunk_bytes: int) -> Sequence[RowStage]:
+    def stages(self, facts: Facts, chunk_bytes: int) -> Sequence[RowStage]:
         """The windows of the spans are those of the row, since spans overlap, or leave gaps, just as windows do."""
         windows = _Windows(self._columns, self._length, self._stride, self._from_end)
         span, step = (_WINDOWS_PER_SPAN - 1) * self._stride + self._length, _WINDOWS_PER_SPAN * self._stride
@@ -83,8 +83,8 @@ class _Windows(RowStage):
             raise RowError(int(sizes.argmax()), problem, "Raise `stride`, or leave its large columns out with Select.")
         return np.asarray(sizes)
 
-    def outline_after(self, outline: Outline, before: Outline) -> Outline:
-        return replace(outline, size=outline.size and outline.size * max(1, self.length / self.stride))
+    def facts_after(self, facts: Facts, before: Facts) -> Facts:
+        return replace(facts, size=facts.size and facts.size * max(1, self.length / self.stride))
 
     def _open(self, table: pa.Table) -> tuple[dict[str, pa.Array], Indices]:
         columns = dict(zip(self.columns, open_lists("Slide", table, self.columns), strict=True))

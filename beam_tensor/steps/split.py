@@ -16,10 +16,12 @@ from beam_tensor.arrow.ragged import Indices, combined
 from beam_tensor.arrow.row_hash import hash_values
 from beam_tensor.chunks.accounting import remove_rows
 from beam_tensor.chunks.chunk import Chunk
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.chunks.numeric_ids import require_distinct_ids
 from beam_tensor.chunks.tally import Fate
 from beam_tensor.errors import TensorError
 from beam_tensor.kernels.hashing import Words
+from beam_tensor.steps.planner import Planner, Rows
 from beam_tensor.steps.seeds import Seed
 from beam_tensor.steps.step import RowStage, Step
 from beam_tensor.streams.seeds import seed_key
@@ -41,6 +43,10 @@ class SplitStep(Step, RowStage):
         self.seed, self._side = Seed("Split", seed), 0
         self.label = f"{', '.join(self.by)}, seed={self.seed}"
 
+    def operations(self, planner: Planner, rows: Rows) -> dict[str, Rows]:
+        require_copies_together(self.name, self.by, rows.facts)
+        return {name: planner.branch(name).run(rows, [side]) for name, side in self.sides().items()}
+
     def sides(self) -> dict[str, Self]:
         steps = {name: copy.copy(self) for name in self.fractions}
         for side, step in enumerate(steps.values()):
@@ -50,6 +56,15 @@ class SplitStep(Step, RowStage):
     def __call__(self, chunk: Chunk, /) -> Chunk:
         sides = sides_of(chunk.table, self.by, self.fractions, self.seed.value)
         return remove_rows(chunk, sides != self._side, Fate.IN_OTHER_SPLITS)
+
+
+def require_copies_together(step: str, by: Sequence[str], facts: Facts) -> None:
+    if varying := [name for name in by if name in (facts.varies_in_copies or ())]:
+        raise TensorError(
+            f"{step}: Mix has repeated rows, and {varying[0]!r} may differ between the copies of one row, which would "
+            f"then be in several splits. Put {step} first, and Mix the training split alone; in a job file, that is "
+            "under `branches`."
+        )
 
 
 def check_fractions(fractions: Any) -> dict[str, float]:

@@ -11,8 +11,9 @@ import pyarrow as pa
 from beam_tensor.arrow.ragged import Indices
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.cutting import Cut
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.steps.attachment import Attachment
+from beam_tensor.steps.planner import Planner, Rows
 from beam_tensor.steps.seeds import SeedOrStream
 
 
@@ -27,13 +28,22 @@ class Step:
     drops_rows: bool = False
     # Whether plain tables must be put in order before the first stage, which would change what `Number` hashes.
     needs_order: bool = False
+    # Whether `operations` takes a dict of splits whole. If not, it is called for each split.
+    takes_splits: bool = False
     # The extra of this package that a worker needs for it.
     worker_extra: str | None = None
 
-    def stages(self, outline: Outline, chunk_bytes: int) -> Sequence["Stage"]:
-        """Return what the engine is to run, in order. Most steps are their own only stage."""
+    def operations(self, planner: Planner, rows: Any) -> Rows | Mapping[str, Rows]:
+        """List the step's operations, and return its result. Most steps only run their `stages`."""
+        return planner.run(rows, self.stages(rows.facts, planner.chunk_bytes))
+
+    def stages(self, facts: Facts, chunk_bytes: int) -> Sequence["Stage"]:
+        """Return what is to run, in order. Most steps are their own only stage."""
         assert isinstance(self, RowStage | Router)
         return [self]
+
+    def check_for_each_split(self) -> None:
+        """Refuse to be applied to every split alike."""
 
     def sent(self, send: Callable[[Attachment], Attachment]) -> "Step":
         """Return the step as it goes to workers, with what `send` gives for each of its attachments."""
@@ -59,15 +69,12 @@ class Stage(ABC):  # noqa: B024 (the kinds below have the abstract methods)
     adds_rows: bool = False
     # Whether the result depends on `chunk.start`, which needs the whole data set.
     needs_positions: bool = False
+    # Whether one row may come out several times, whole.
+    copies_rows: bool = False
 
-    @property
-    def copies_rows(self) -> bool:
-        """Whether one row may come out several times, whole."""
-        return self.adds_rows and getattr(self, "name", "") == "Mix"
-
-    def outline_after(self, outline: Outline, before: Outline) -> Outline:
-        """Add what the engine cannot tell to its outline of the result, and refuse or warn of what it shows."""
-        return outline
+    def facts_after(self, facts: Facts, before: Facts) -> Facts:
+        """Add to the facts of the result what the plan cannot tell, and refuse what they show to be wrong."""
+        return facts
 
 
 class RowStage(Stage):

@@ -18,6 +18,8 @@ class Concat(Transform):
     With `source_column`, the inputs are a dict, and that column gets each row's key.
     """
 
+    is_job_step = False
+
     def __init__(self, label: str | None = None, *, source_column: str | None = None) -> None:
         super().__init__(label)
         self.call = StepCall.of(ConcatStep, source_column)

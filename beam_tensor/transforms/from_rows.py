@@ -11,7 +11,7 @@ from beam_tensor.arrow.records import from_records, rough_bytes
 from beam_tensor.arrow.schemas import PortableSchema
 from beam_tensor.arrow.type_names import checked_schema
 from beam_tensor.chunks.chunk import Chunk
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.engine.apply import apply
 from beam_tensor.engine.boundary import plain_tables
 from beam_tensor.engine.options import settings_of
@@ -48,7 +48,7 @@ class FromRows(beam.PTransform):
             | beam.BatchElements(size, size, element_size_fn=rough_bytes, record_metrics=False)
             | "Convert" >> apply(partial(_convert, PortableSchema(schema)), pa.Table)
         )
-        return plain_tables(tables, Outline(schema))
+        return plain_tables(tables, Facts(schema))
 
     def _schema_for(self, element_type: Any) -> pa.Schema:
         if element_type in (Chunk, pa.Table, pa.RecordBatch):

@@ -17,6 +17,7 @@ class MapTables(Transform):
         side_inputs: Beam side inputs, such as `beam.pvalue.AsSingleton(...)`, whose values `fn` gets after the table.
     """
 
+    is_job_step = False
     __init__ = arguments_of(MapTablesStep)
 
     def default_label(self) -> str:

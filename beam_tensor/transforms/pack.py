@@ -14,8 +14,9 @@ class Pack(Dropping):
     Args:
         columns: One column, or several with equal lengths in each row.
         length: The width of a packed row.
-        value: The pad value: a scalar, one time step, or a mapping from column to either. The default is zero.
-        first_value: Replaces each segment's first item. `{"labels": -100}` keeps a loss from crossing a boundary.
+        value: The pad value, as in `Pad`.
+        first_value: Replaces each segment's first item. For labels the default is -100, so that no loss crosses a
+            boundary. `{"labels": None}` leaves them as they are.
         overflow: What a longer row causes: "error", "truncate", "split" (other columns repeat) or "drop".
         strategy: "best_fit" keeps sequences whole and places the longest first. "concat" joins all items and cuts
             every `length`, so a longer row is no error there.

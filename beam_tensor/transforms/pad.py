@@ -10,7 +10,8 @@ class Pad(Dropping):
     Args:
         columns: One column, or several with equal lengths in each row. Other columns pass through.
         length: The width, with one entry per ragged level. Without it, each batch is as wide as its longest row.
-        value: A scalar, one time step, or a mapping from column to either. The default is the type's zero.
+        value: A scalar, one time step, or a mapping from column to either. The default is -100 for labels,
+            the tokenizer's pad id for ids, and otherwise zero.
         side: Where the padding goes: "right" or "left".
         overflow: What a longer row causes: "error", "truncate", "split" (other columns repeat) or "drop".
         keep: What truncation keeps: the "start" or the "end".

@@ -6,7 +6,7 @@ from typing import Any
 import apache_beam as beam
 
 from beam_tensor.chunks.chunk import Chunk
-from beam_tensor.chunks.outline import require_finite
+from beam_tensor.chunks.facts import require_finite
 from beam_tensor.chunks.summary import Summary, summarise
 from beam_tensor.engine.apply import apply
 from beam_tensor.engine.boundary import as_chunks, facts_of

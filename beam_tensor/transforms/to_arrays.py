@@ -8,7 +8,7 @@ import apache_beam as beam
 
 from beam_tensor.arguments import check_choice
 from beam_tensor.chunks.chunk import Chunk
-from beam_tensor.chunks.outline import Positions
+from beam_tensor.chunks.facts import Positions
 from beam_tensor.engine.apply import apply
 from beam_tensor.engine.boundary import as_chunks, facts_of
 from beam_tensor.engine.transform import displayed
@@ -38,9 +38,9 @@ class ToArrays(beam.PTransform):
         return displayed({"per": self._per, "nulls": self._nulls})
 
     def expand(self, pcoll: beam.PCollection) -> beam.PCollection:
-        outline = facts_of(pcoll)
-        is_plain = outline.positions is not Positions.KNOWN
-        if self._per == "batch" and (is_plain or (outline.schema is not None and not outline.batched)):
+        facts = facts_of(pcoll)
+        is_plain = facts.positions is not Positions.KNOWN
+        if self._per == "batch" and (is_plain or (facts.schema is not None and not facts.batched)):
             raise TensorError(_NEEDS_BATCHES)
         convert = _row_arrays if self._per == "row" else _batch_arrays
         return as_chunks(pcoll) | "Arrays" >> apply(partial(convert, self._nulls == "mask"), dict[str, Any])

@@ -12,7 +12,7 @@ from beam_tensor.arrow.compact import compact
 from beam_tensor.arrow.schemas import PortableSchema
 from beam_tensor.arrow.type_names import checked_schema
 from beam_tensor.chunks.chunk import Chunk
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.engine.apply import apply
 from beam_tensor.engine.boundary import as_chunks, facts_of, plain_tables
 from beam_tensor.engine.transform import displayed
@@ -35,7 +35,7 @@ class ToTables(beam.PTransform):
 
     def expand(self, pcoll: beam.PCollection) -> beam.PCollection:
         chunks, before = as_chunks(pcoll), facts_of(pcoll)
-        facts = Outline(before.schema, before.rows, before.size, before.most_rows)
+        facts = Facts(before.schema, before.rows, before.size, before.most_rows)
         if self._schema is not None:
             cast, empty = partial(_cast, PortableSchema(self._schema)), before.empty_chunk()
             facts = replace(facts, schema=self._schema if empty is None else next(cast(empty)).table.schema)

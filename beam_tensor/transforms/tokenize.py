@@ -27,4 +27,3 @@ class Tokenize(Transform):
     """
 
     __init__ = arguments_of(TokenizeStep)
-    worker_extra = "text"

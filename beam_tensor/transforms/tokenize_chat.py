@@ -30,4 +30,3 @@ class TokenizeChat(Transform):
     """
 
     __init__ = arguments_of(TokenizeChatStep)
-    worker_extra = "text"

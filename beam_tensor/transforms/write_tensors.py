@@ -32,6 +32,7 @@ class WriteTensors(Transform):
     under its name.
     """
 
+    is_job_step = False
     __init__ = arguments_of(WriteStep)
 
     def display_data(self) -> dict[str, Any]:

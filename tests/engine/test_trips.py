@@ -216,6 +216,12 @@ def test_a_dofn_of_the_users_sees_true_positions(source, tmp_path, steps):
     assert at == list(range(len(at)))
 
 
+def test_a_dofn_of_the_users_cannot_read_pending_positions(source, tmp_path):
+    steps = [bt.Filter("id % 3 > 0"), beam.Map(with_positions).with_output_types(bt.Chunk)]
+    with pytest.raises(bt.TensorError, match=r"Put Number\(\)"):
+        run_job(source, steps, tmp_path, SMALL_CHUNKS)
+
+
 def test_pending_chunks_pass_through_a_dofn_of_the_users(source, tmp_path):
     steps = [bt.Filter("id % 3 > 0"), beam.Map(lambda chunk: chunk).with_output_types(bt.Chunk), bt.Batch(8)]
     run_job(source, steps, tmp_path, SMALL_CHUNKS)

@@ -9,10 +9,8 @@ import pytest
 
 import beam_tensor as bt
 from beam_tensor.cli.main import execute
-from beam_tensor.job.catalog import STEPS, step_class
 from beam_tensor.job.file import load_job
 from beam_tensor.launch.run import build
-from beam_tensor.transforms import TRANSFORMS
 from tests.planning import job_plan
 from tests.support import chain, pipeline, read_manifest, read_rows, run_job, write_input
 
@@ -152,8 +150,3 @@ def test_chunks_of_one_byte_work(name):
     steps = ["shuffle", {"dedup": {"by": "id"}}, {"number": {"by": "id"}}, {"batch": {"size": 5}}]
     bt.run({"input": name, "steps": steps, "output": "out"}, ["--tensor_chunk_bytes=1"])
     assert [row["id"] for row in read_rows("out")] == list(range(12))
-
-
-@pytest.mark.parametrize("key", STEPS)
-def test_a_job_file_and_python_name_the_same_step(key):
-    assert getattr(bt, TRANSFORMS[key]).__init__.__wrapped__ is step_class(key).__init__

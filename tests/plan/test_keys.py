@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -101,6 +102,13 @@ def test_a_file_or_a_version_changes_the_keys(changed, monkeypatch):
     before = keys()
     CHANGES[changed](monkeypatch)
     assert not set(keys()[-3:]) & set(before)
+
+
+def test_the_end_token_of_a_tokenizer_changes_the_keys():
+    job = {"input": "in.parquet", "steps": [{"tokenize": {"column": "text", "tokenizer": "tokenizer", "eos": True}}]}
+    before, path = keys(job), Path("tokenizer/tokenizer_config.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"eos_token": "<s>"}))
+    assert keys(job)[1] != before[1]
 
 
 def test_a_setting_or_a_declared_type_changes_every_key_of_rows():

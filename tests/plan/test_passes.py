@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from beam_tensor.chunks.outline import Positions
+from beam_tensor.chunks.facts import Positions
 from beam_tensor.plan import passes
 from beam_tensor.plan.explain import count_trips, stages_of
 from beam_tensor.plan.operations.fit import Fit

@@ -11,7 +11,7 @@ import pytest
 
 from beam_tensor.chunks.chunk import Chunk, Numbering
 from beam_tensor.chunks.cutting import Cut
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.chunks.summary import count_output
 from beam_tensor.chunks.tally import Count, Fate, count_input
 from beam_tensor.errors import RowError, TensorError
@@ -216,21 +216,21 @@ def test_a_hot_key_gives_no_receiver_much_more_than_a_chunk(plan_name, arguments
 
 
 @pytest.mark.parametrize(
-    ("outline", "arguments", "expected"),
+    ("facts", "arguments", "expected"),
     [
-        (Outline(rows=2 * 10**8, size=6e9), {"max_length": 50}, "by hash"),
-        (Outline(rows=2 * 10**8, size=6e9), {"max_length": 50, "min_length": 10**5}, "by range"),
-        (Outline(rows=2 * 10**8, size=6e9), {"max_length": 10**5}, "by range"),
-        (Outline(rows=2 * 10**8, size=6e9), {"max_length": 50, "gap": 1}, "by range"),
-        (Outline(rows=2 * 10**8, size=6e9), {}, "by range"),
-        (Outline(rows=2 * 10**11, size=6e12), {"max_length": 50}, "by range"),
-        (Outline(), {"max_length": 50}, "by range"),
-        (Outline(rows=1000, size=1e5, measured=True), {"gap": 1}, "by hash"),
-        (Outline(rows=1000, size=1e5), {"gap": 1}, "by range"),
+        (Facts(rows=2 * 10**8, size=6e9), {"max_length": 50}, "by hash"),
+        (Facts(rows=2 * 10**8, size=6e9), {"max_length": 50, "min_length": 10**5}, "by range"),
+        (Facts(rows=2 * 10**8, size=6e9), {"max_length": 10**5}, "by range"),
+        (Facts(rows=2 * 10**8, size=6e9), {"max_length": 50, "gap": 1}, "by range"),
+        (Facts(rows=2 * 10**8, size=6e9), {}, "by range"),
+        (Facts(rows=2 * 10**11, size=6e12), {"max_length": 50}, "by range"),
+        (Facts(), {"max_length": 50}, "by range"),
+        (Facts(rows=1000, size=1e5, measured=True), {"gap": 1}, "by hash"),
+        (Facts(rows=1000, size=1e5), {"gap": 1}, "by range"),
     ],
 )
-def test_events_are_routed_by_hash_only_where_no_key_can_be_too_much(outline, arguments, expected):
-    stages = GroupStep("user", "time", **arguments).stages(outline, 32 << 20)
+def test_events_are_routed_by_hash_only_where_no_key_can_be_too_much(facts, arguments, expected):
+    stages = GroupStep("user", "time", **arguments).stages(facts, 32 << 20)
     assert list(map(type, stages)) == [Events, *PLANS[expected]]
 
 

@@ -14,7 +14,7 @@ from beam_tensor.arrow.ragged import lengths_of
 from beam_tensor.arrow.take import scatter_rows
 from beam_tensor.chunks.chunk import UNNUMBERED
 from beam_tensor.chunks.cutting import Cut
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.errors import RowError, TensorError
 from beam_tensor.steps.batch import add_filler
 from beam_tensor.steps.pack.segments import DEFAULT_WITHIN, best_fit_rows
@@ -29,7 +29,7 @@ from tests.without_beam import pad_table
 
 
 def pack_chunk(chunk, *arguments, **keywords):
-    for stage in PackStep(*arguments, **keywords).stages(Outline(), 10**6):
+    for stage in PackStep(*arguments, **keywords).stages(Facts(), 10**6):
         chunk = stage(chunk)
     return chunk
 
@@ -230,7 +230,7 @@ def test_a_chunk_that_cuts_a_run_is_refused():
 
 def test_the_pieces_of_split_rows_copy_their_other_columns_a_chunk_at_a_time():
     table = pa.table({"text": [str(row) * 10_000 for row in range(10)], "x": [[1] * 400] * 10})
-    gather, copy, _ = PackStep("x", 4, overflow="split").stages(Outline(), 10**6)
+    gather, copy, _ = PackStep("x", 4, overflow="split").stages(Facts(), 10**6)
     gathered = gather(chunks_of(table)[0])
     assert gathered.table.nbytes < 2 * table.nbytes
     parts = [copy(part).table for part in Cut(10**6).split(gathered, copy.output_bytes(gathered))]
@@ -252,7 +252,7 @@ def test_a_run_in_which_one_text_repeats_is_put_together_and_packed_without_a_co
     table = scatter_rows(pa.concat_tables(pieces), np.roll(np.arange(102), 51))
     assert table.equals(pa.concat_tables(pieces[::-1]))
     assert table["text"].chunk(0).buffers()[2].address == pieces[1]["text"].chunk(0).buffers()[2].address
-    gather, copy, _ = PackStep("x", 2).stages(Outline(table.schema), 10**6)
+    gather, copy, _ = PackStep("x", 2).stages(Facts(table.schema), 10**6)
     gathered = gather(chunks_of(table)[0])
     assert gathered.table.nbytes < 30_000
     assert Counter(copy(gathered).table["text"].combine_chunks().flatten()) == Counter(table["text"])

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from beam_tensor.arrow.conform import plain_table
 from beam_tensor.arrow.schemas import is_ragged
 from beam_tensor.chunks.chunk import Chunk
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.errors import RowError, TensorError
 from beam_tensor.steps.slide import SlideStep
 from tests.layouts import arrays
@@ -82,7 +82,7 @@ def test_lists_of_one_size_become_ragged():
 
 
 def test_one_long_row_is_never_expanded_at_once():
-    spans, slide = SlideStep("x", 500, 1).stages(Outline(), 1 << 20)
+    spans, slide = SlideStep("x", 500, 1).stages(Facts(), 1 << 20)
     chunk = spans(Chunk(pa.table({"x": [np.arange(1_000_000, dtype=np.int32)]})))
     sizes = slide.output_bytes(chunk)
     assert sizes.sum() > 1.9e9

@@ -93,10 +93,10 @@ def test_padding_after_batching_fits_each_batch(tmp_path):
 @pytest.mark.parametrize(
     "step", [bt.Shuffle(seed=1), bt.Batch(4), bt.Pad("x", 4, overflow="drop"), bt.Pad("x", 4, overflow="split")]
 )
-@pytest.mark.parametrize("outline_is_lost", [False, True])
-def test_rows_cannot_move_after_batching(tmp_path, step, outline_is_lost):
+@pytest.mark.parametrize("facts_is_lost", [False, True])
+def test_rows_cannot_move_after_batching(tmp_path, step, facts_is_lost):
     source = write_input(tmp_path, ragged_table(9))
-    own = [beam.Reshuffle().with_output_types(bt.Chunk)] * outline_is_lost
+    own = [beam.Reshuffle().with_output_types(bt.Chunk)] * facts_is_lost
     with pytest.raises(bt.TensorError, match="already in batches"):
         collect(lambda p: chain(p, [bt.ReadSequences(source), bt.Batch(2), *own, step]))
 

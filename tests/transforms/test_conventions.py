@@ -25,7 +25,7 @@ TABLE = pa.table(
         **dict(zip(["id", "x"], ragged_table(12).columns, strict=True)),
         "wide": pa.array([[row, 0] for row in range(12)], pa.list_(pa.int8(), 2)),
         "wide_length": np.ones(12, np.int64),
-        "text": ['[{"role": "assistant", "content": "Hi"}]'] * 12,
+        "text": ['[{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hi"}]'] * 12,
     }
 )
 # Every transform that takes tables, with arguments that suit TABLE.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from beam_tensor.chunks.cutting import ROW_OVERHEAD, Cut
-from beam_tensor.chunks.outline import Outline, Positions
+from beam_tensor.chunks.facts import Facts, Positions
 from beam_tensor.chunks.tally import UNLISTED
 from beam_tensor.plan.account import Account
 from beam_tensor.plan.copies import with_copies_tracked
@@ -27,18 +27,18 @@ class Exchange(Staged):
     def action(self) -> str:
         return "number rows" if self.account.step == UNLISTED else "move rows"
 
-    def facts(self, *inputs: Outline) -> Outline:
+    def facts(self, *inputs: Facts) -> Facts:
         before = self._before(*inputs)
         after = replace(_moved(before, self.stage, self.cut), schema=self.schema)
-        return with_copies_tracked(self.stage, before, self.stage.outline_after(after, before))
+        return with_copies_tracked(self.stage, before, self.stage.facts_after(after, before))
 
-    def waits(self, *inputs: Outline) -> bool:
+    def waits(self, *inputs: Facts) -> bool:
         """Tell whether the rows must wait for a decision, because no chunk knows enough to make it alone."""
         before, router = self._before(*inputs), self.stage
         is_counted = before.positions is Positions.KNOWN or not router.needs_consecutive_positions
         return router.measures or not before.measured or not is_counted
 
-    def count_rounds(self, settings: Settings, *inputs: Outline) -> int:
+    def count_rounds(self, settings: Settings, *inputs: Facts) -> int:
         """Return how often the rows are sent on, so that no chunk is cut into more pieces than the settings allow."""
         if self.stage.keeps_order:
             return 1
@@ -47,7 +47,7 @@ class Exchange(Staged):
         chunks = round((settings.expected_bytes or size) / settings.chunk_bytes)
         return next(rounds for rounds in range(1, 64) if settings.max_fanout**rounds >= chunks)
 
-    def _before(self, *inputs: Outline) -> Outline:
+    def _before(self, *inputs: Facts) -> Facts:
         met = [once_met(self.need, facts, self.cut) for facts in inputs]
         return met[0] if len(met) == 1 else _end_to_end(met)
 
@@ -66,9 +66,9 @@ class Scan(Staged):
     def action(self) -> str:
         return "wait for running totals"
 
-    def facts(self, *inputs: Outline) -> Outline:
+    def facts(self, *inputs: Facts) -> Facts:
         before = once_met(self.need, inputs[0], self.cut)
-        return self.stage.outline_after(replace(before, schema=self.schema, grain=self.cut.grain), before)
+        return self.stage.facts_after(replace(before, schema=self.schema, grain=self.cut.grain), before)
 
 
 def in_order(rows: Node, step: str, label: str) -> Node:
@@ -87,7 +87,7 @@ def recut(rows: Node, step: str, label: str, grain: int = 1) -> Node:
     return _numbering(Recut(), rows, step, label, grain)
 
 
-def once_met(need: Need, facts: Outline, cut: Cut) -> Outline:
+def once_met(need: Need, facts: Facts, cut: Cut) -> Facts:
     """Return what will be known of some rows when they have been given what an operation needs."""
     if need is not Need.NOTHING and facts.positions is Positions.NONE:
         facts = _moved(facts, Sorting(), cut)
@@ -105,7 +105,7 @@ def _numbering(router: Router, rows: Node, step: str, label: str, grain: int = 1
     return Node.of(exchange, rows)
 
 
-def _moved(before: Outline, router: Router, cut: Cut) -> Outline:
+def _moved(before: Facts, router: Router, cut: Cut) -> Facts:
     return replace(
         before,
         rows=before.rows if router.keeps_rows else None,
@@ -118,13 +118,13 @@ def _moved(before: Outline, router: Router, cut: Cut) -> Outline:
     )
 
 
-def _end_to_end(inputs: list[Outline]) -> Outline:
+def _end_to_end(inputs: list[Facts]) -> Facts:
     def total(amounts: list[int | None] | list[float | None]) -> float | None:
         return None if None in amounts else sum(filter(None, amounts))
 
     rows, most_rows = total([facts.rows for facts in inputs]), total([facts.row_limit for facts in inputs])
     varying = [facts.varies_in_copies for facts in inputs if facts.varies_in_copies is not None]
-    return Outline(
+    return Facts(
         rows=None if rows is None else int(rows),
         size=total([facts.size for facts in inputs]),
         most_rows=None if most_rows is None else int(most_rows),

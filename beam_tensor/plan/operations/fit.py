@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.chunk import PRIVATE
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.plan.graph import Operation
 from beam_tensor.plan.settings import Settings
 from beam_tensor.steps.fitting import Fit as FitStep
@@ -20,15 +21,12 @@ class Estimator(NamedTuple):
     """One step's part of a fit."""
 
     step: FitStep[Any]
+    name: str  # of its table
     fingerprint: str
     # The columns that it reads, or None if that is not known.
     reads: frozenset[str] | None
     # Its summary of no rows, if the schema is known.
     nothing: pa.Table | None
-
-    @property
-    def name(self) -> str:
-        return self.step.columns[0]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,12 +43,12 @@ class Fit(Operation):
 
     @property
     def action(self) -> str:
-        return f"fit {', '.join(estimator.name for estimator in self.estimators)}"
+        return f"fit {', '.join(estimator.name.removeprefix(PRIVATE) for estimator in self.estimators)}"
 
-    def facts(self, *inputs: Outline) -> Outline:
-        return Outline(fitted=tuple(estimator.name for estimator in self.estimators))
+    def facts(self, *inputs: Facts) -> Facts:
+        return Facts(fitted=tuple(estimator.name for estimator in self.estimators))
 
-    def count_mergers(self, settings: Settings, rows: Outline) -> int:
+    def count_mergers(self, settings: Settings, rows: Facts) -> int:
         """Return among how many workers the keys of the summaries are shared."""
         if not any(estimator.step.has_many_keys for estimator in self.estimators):
             return 1

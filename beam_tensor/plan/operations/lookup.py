@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 
 from beam_tensor.arrow.sizes import fixed_row_bytes
 from beam_tensor.chunks.chunk import PRIVATE, Chunk
 from beam_tensor.chunks.cutting import UNCUT, Cut
-from beam_tensor.chunks.outline import Outline, Positions
+from beam_tensor.chunks.facts import Facts, Positions
 from beam_tensor.plan.account import Account
 from beam_tensor.plan.graph import Node
 from beam_tensor.plan.operations.exchange import Exchange, once_met
@@ -16,10 +17,11 @@ from beam_tensor.plan.operations.sources import Given
 from beam_tensor.plan.operations.staged import Staged
 from beam_tensor.plan.routing import redistribute_here
 from beam_tensor.steps.keys import column_of
+from beam_tensor.steps.partitioning import receivers_by_hash
 from beam_tensor.steps.step import Lookup as LookupStage
 from beam_tensor.steps.step import Routed, Router, Routing, Totals
 
-# The column that says which chunk asked a question.
+# The column that says which chunk asked a question, by 63 random bits.
 CHUNK_ID = f"{PRIVATE}chunk_id"
 # The ids fall unevenly, and one chunk's answers may be as large as a chunk.
 _RECEIVERS_PER_CHUNK = 4
@@ -38,7 +40,7 @@ class Lookup(Staged):
     def action(self) -> str:
         return "compare with all other rows"
 
-    def facts(self, *inputs: Outline) -> Outline:
+    def facts(self, *inputs: Facts) -> Facts:
         return replace(once_met(self.need, inputs[0], self.cut), schema=self.schema, grain=self.cut.grain)
 
     def exchanges(self, node: Node) -> list[tuple[Exchange, Node]]:
@@ -47,7 +49,7 @@ class Lookup(Staged):
         if self.question_schema is not None:
             schema = self.question_schema.append(pa.field(CHUNK_ID, pa.int64()))
             size = rows.row_limit and rows.row_limit * fixed_row_bytes(schema)
-        known = Outline(schema, None, size, rows.row_limit, Positions.PENDING, rows.measured)
+        known = Facts(schema, None, size, rows.row_limit, Positions.PENDING, rows.measured)
         messages, exchanges = Node.of(Given(label=self.label, cut=cut, fingerprint=node.key, known=known)), []
         for name, router in {"Answer": self.stage.router, "Return": _ByChunk()}.items():
             account = Account(self.account.name)
@@ -62,7 +64,7 @@ class _ByChunk(Router):
         return Routing(count, count)
 
     def route(self, chunk: Chunk, count: int, answer: None) -> Iterator[Routed]:
-        yield Routed(chunk, column_of(chunk.table, CHUNK_ID) % count)
+        yield Routed(chunk, receivers_by_hash(column_of(chunk.table, CHUNK_ID).view(np.uint64) << np.uint64(1), count))
 
 
 def answered_here(stage: LookupStage, waiting: Chunk, questions: pa.Table) -> Chunk:

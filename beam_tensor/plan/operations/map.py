@@ -9,7 +9,7 @@ import pyarrow as pa
 from beam_tensor.arrow.sizes import fixed_row_bytes
 from beam_tensor.chunks.chunk import PANE, PRIVATE, Chunk
 from beam_tensor.chunks.cutting import Cut
-from beam_tensor.chunks.outline import Outline, Positions, require_unbatched
+from beam_tensor.chunks.facts import Facts, Positions, require_unbatched
 from beam_tensor.plan.account import Account, DeadLetter
 from beam_tensor.plan.copies import with_copies_tracked
 from beam_tensor.plan.graph import Operation
@@ -42,7 +42,7 @@ class Map(Staged):
     def action(self) -> str:
         return "apply"
 
-    def facts(self, *inputs: Outline) -> Outline:
+    def facts(self, *inputs: Facts) -> Facts:
         stage, before = self.stage, once_met(self.need, inputs[0], self.cut)
         size = before.size
         if size is not None and before.schema is not None and self.schema is not None:
@@ -60,7 +60,7 @@ class Map(Staged):
             has_order = before.positions is not Positions.NONE and before.is_finite
             positions = Positions.PENDING if has_order else Positions.NONE
             after = replace(after, rows=None, positions=positions, cut=None, grain=1)
-        return with_copies_tracked(stage, before, stage.outline_after(after, before))
+        return with_copies_tracked(stage, before, stage.facts_after(after, before))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -88,7 +88,7 @@ class Zip(Operation):
     def action(self) -> str:
         return f"wait for the fitted {', '.join(name.removeprefix(PRIVATE) for name in self.table_names)}, and apply"
 
-    def facts(self, *inputs: Outline) -> Outline:
+    def facts(self, *inputs: Facts) -> Facts:
         facts = once_met(self.need, inputs[0], self.cut)
         for map in self.maps:
             facts = replace(map, cut=self.cut).facts(facts)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from beam_tensor.chunks.outline import Outline, Positions
+from beam_tensor.chunks.facts import Facts, Positions
 from beam_tensor.plan.graph import Operation
 
 
@@ -18,7 +18,7 @@ class Spread(Operation):
     def action(self) -> str:
         return "share among all cores"
 
-    def facts(self, *inputs: Outline) -> Outline:
+    def facts(self, *inputs: Facts) -> Facts:
         positions = Positions.NONE if inputs[0].positions is Positions.NONE else Positions.PENDING
         return replace(inputs[0], positions=positions, spread=True, cut=None, grain=1)
 
@@ -34,7 +34,7 @@ class Materialize(Operation):
     def action(self) -> str:
         return "keep in the cache"
 
-    def facts(self, *inputs: Outline) -> Outline:
+    def facts(self, *inputs: Facts) -> Facts:
         return replace(inputs[0], cut=None)
 
 
@@ -49,7 +49,7 @@ class NumberPanes(Operation):
     def action(self) -> str:
         return "number each pane"
 
-    def facts(self, *inputs: Outline) -> Outline:
+    def facts(self, *inputs: Facts) -> Facts:
         before = inputs[0]
         return replace(
             before, rows=None, size=None, most_rows=None, positions=Positions.KNOWN, cut=None, grain=self.cut.grain

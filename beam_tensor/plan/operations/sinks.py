@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from beam_tensor.chunks.outline import Outline, Positions
+from beam_tensor.chunks.facts import Facts, Positions
 from beam_tensor.plan.graph import Operation
 from beam_tensor.steps.attachment import Attachment
 from beam_tensor.storage.outputs.destination import Destination
@@ -34,8 +34,8 @@ class Sink(Operation):
     def action(self) -> str:
         return "write"
 
-    def facts(self, *inputs: Outline) -> Outline:
-        return Outline()
+    def facts(self, *inputs: Facts) -> Facts:
+        return Facts()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -54,9 +54,9 @@ class DeadLetters(Operation):
     def action(self) -> str:
         return "set dropped rows aside"
 
-    def facts(self, *inputs: Outline) -> Outline:
+    def facts(self, *inputs: Facts) -> Facts:
         rows = inputs[0]
-        return Outline(self.schema, positions=Positions.NONE, bounded=rows.bounded, windowed=rows.windowed)
+        return Facts(self.schema, positions=Positions.NONE, bounded=rows.bounded, windowed=rows.windowed)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -73,5 +73,5 @@ class FromTables(Operation):
     def action(self) -> str:
         return "set dropped rows aside"
 
-    def facts(self, *inputs: Outline) -> Outline:
+    def facts(self, *inputs: Facts) -> Facts:
         return inputs[0]

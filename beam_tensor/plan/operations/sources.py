@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beam_tensor.arrow.conform import plain_table
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.plan.graph import Node, Operation
 from beam_tensor.steps.rows import RowsStep
 from beam_tensor.storage.inputs.formats import reading
@@ -36,9 +36,9 @@ class Read(Source):
     def action(self) -> str:
         return "read"
 
-    def facts(self, *inputs: Outline) -> Outline:
+    def facts(self, *inputs: Facts) -> Facts:
         files, cut = self.files, self.cut
-        return Outline(files.schema, files.rows, files.size, measured=True, cut=cut, grain=cut.grain)
+        return Facts(files.schema, files.rows, files.size, measured=True, cut=cut, grain=cut.grain)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -51,16 +51,16 @@ class Generate(Source):
     def action(self) -> str:
         return "make rows"
 
-    def facts(self, *inputs: Outline) -> Outline:
+    def facts(self, *inputs: Facts) -> Facts:
         step, cut = self.step, self.cut
-        return Outline(step.schema, step.rows, step.rows * step.row_bytes, measured=True, cut=cut, grain=cut.grain)
+        return Facts(step.schema, step.rows, step.rows * step.row_bytes, measured=True, cut=cut, grain=cut.grain)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Given(Source):
     """Rows that were made outside this plan, such as a PCollection or a request."""
 
-    known: Outline
+    known: Facts
     # Only whoever runs the plan understands it.
     value: Any = None
     # The path, size and stamp of each file that the rows came from, and the fitted tables that they have met.
@@ -71,7 +71,7 @@ class Given(Source):
     def action(self) -> str:
         return "take rows"
 
-    def facts(self, *inputs: Outline) -> Outline:
+    def facts(self, *inputs: Facts) -> Facts:
         return replace(self.known, grain=self.cut.grain)
 
 
@@ -86,8 +86,8 @@ class GivenTables(Source):
     def action(self) -> str:
         return "take fitted tables"
 
-    def facts(self, *inputs: Outline) -> Outline:
-        return Outline(fitted=self.names)
+    def facts(self, *inputs: Facts) -> Facts:
+        return Facts(fitted=self.names)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -102,8 +102,8 @@ class Load(Source):
     def action(self) -> str:
         return "load a fitted table"
 
-    def facts(self, *inputs: Outline) -> Outline:
-        return Outline(fitted=(self.table_name,))
+    def facts(self, *inputs: Facts) -> Facts:
+        return Facts(fitted=(self.table_name,))
 
 
 def load_table(path: str, restore: Callable[[pa.Table], pa.Table]) -> pa.Table:

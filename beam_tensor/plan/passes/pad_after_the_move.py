@@ -1,7 +1,7 @@
 """Numbering rows before they are padded, if they would be numbered afterwards. Ragged rows are smaller to move."""
 
 from beam_tensor.arrow.sizes import fixed_row_bytes
-from beam_tensor.chunks.outline import Positions
+from beam_tensor.chunks.facts import Positions
 from beam_tensor.plan.graph import Need, Node, Plan
 from beam_tensor.plan.operations.exchange import numbered
 from beam_tensor.plan.operations.map import Map

@@ -14,7 +14,7 @@ from beam_tensor.arrow.sizes import row_bytes
 from beam_tensor.chunks.accounting import drop_rows
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.cutting import ROW_OVERHEAD, Cut, check_uncut
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.steps.bucket.options import BucketOptions
 from beam_tensor.steps.bucket.schedule import Schedule
 from beam_tensor.steps.bucket.seating import buckets_of, open_for_bucketing, seat, truncated
@@ -29,7 +29,7 @@ class BucketStep(BucketOptions, Step):
     needs_order = True
     seed: Seed
 
-    def stages(self, outline: Outline, chunk_bytes: int) -> Sequence[RowStage | Router]:
+    def stages(self, facts: Facts, chunk_bytes: int) -> Sequence[RowStage | Router]:
         split = SplitLongRows(partial(open_for_bucketing, options=self), self.boundaries[-1])
         return [split, _Batches(self)] if self.overflow == "split" else [_Batches(self)]
 
@@ -48,9 +48,9 @@ class _Batches(Router):
         self.options, self.adds_rows = options, options.remainder == "pad"
         self.keeps_rows = not (options.drops_rows or self.adds_rows)
 
-    def outline_after(self, outline: Outline, before: Outline) -> Outline:
+    def facts_after(self, facts: Facts, before: Facts) -> Facts:
         options = self.options
-        return replace(outline, batched=True, cut=None, boundaries=options.boundaries, max_cells=options.max_cells)
+        return replace(facts, batched=True, cut=None, boundaries=options.boundaries, max_cells=options.max_cells)
 
     def measure(self, chunk: Chunk, sizes: Indices, cut: Cut) -> tuple[Indices, np.ndarray]:
         buckets, count = buckets_of(chunk.table, self.options), len(self.options.boundaries)
@@ -87,6 +87,6 @@ class _Batches(Router):
         yield Routed(with_positions(kept, batches * shares.seats + places[seated]), receivers)
 
     def assemble(self, chunk: Chunk, receiver: int, shares: _Shares) -> Chunk:
-        chunk, seats = without_positions(replace(chunk, start=shares.starts[receiver]))
+        chunk, seats = without_positions(replace(chunk, offset=shares.starts[receiver]))
         real, rows = shares.schedule.batch_rows(receiver * shares.span, shares.span)
         return seat(chunk, seats // shares.seats, seats % shares.seats, real, rows, self.options)

@@ -49,12 +49,12 @@ class Expression:
 
     def bare_column(self, schema: pa.Schema) -> str | None:
         """Return the column whose name is the whole expression, if there is one."""
-        return self._columns(schema.names)[0] if self._syntax.is_bare_column else None
+        return self.columns_in(schema.names)[0] if self._syntax.is_bare_column else None
 
     def source_of_items(self, schema: pa.Schema) -> str | None:
         """Return the column of which the expression only picks items, as a slice does, if there is one."""
         name = (self._syntax.source_of_items or "").lower()
-        return next((column for column in self._columns(schema.names) if column.lower() == name), None)
+        return next((column for column in self.columns_in(schema.names) if column.lower() == name), None)
 
     def made_bytes(self, table: pa.Table) -> np.ndarray | None:
         """Return the most that each row's value takes, for an expression such as `range(n)` that makes it grow."""
@@ -78,7 +78,7 @@ class Expression:
         with_blank = pa.table([pa.chunked_array([*values.chunks, blank(values.type)], values.type)], ["value"])
         return take_rows(with_blank, np.where(is_real, np.cumsum(is_real) - 1, len(values))).column(0)
 
-    def _columns(self, present: Sequence[str]) -> list[str]:
+    def columns_in(self, present: Sequence[str]) -> list[str]:
         """SQL ignores the case of a name, but where two columns differ in nothing else, the exact one is meant."""
         found: dict[str, str] = {}
         for name in sorted(self._syntax.columns | self._syntax.parameters):
@@ -93,7 +93,7 @@ class Expression:
 
     def _given(self, table: pa.Table) -> pa.Table:
         """DuckDB sees only the columns that are named, so it changes no other."""
-        names = self._columns(table.schema.names)
+        names = self.columns_in(table.schema.names)
         require_unpadded(self.step, table.schema, names)
         readable = {name: _readable(table.field(name), table.column(name)) for name in names}
         return pa.table(readable or {"rows": np.zeros(table.num_rows, np.int8)})

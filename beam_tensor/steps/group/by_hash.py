@@ -13,8 +13,9 @@ from beam_tensor.kernels.hashing import Words
 from beam_tensor.steps.group.histories import Runs, check_sizes, count_events, finish, make_lists
 from beam_tensor.steps.group.options import GroupOptions
 from beam_tensor.steps.group.order import key_columns, sort_events
-from beam_tensor.steps.keys import HIGH, hash_half, receivers_of
+from beam_tensor.steps.keys import HIGH, hash_half
 from beam_tensor.steps.number import sortable
+from beam_tensor.steps.partitioning import receivers_by_hash
 from beam_tensor.steps.place import with_positions
 from beam_tensor.steps.step import Routed, Router, Routing, Totals
 from beam_tensor.steps.text_order import Spellings, require_true_order, spellings_of
@@ -51,7 +52,7 @@ class ByHash(Router):
         high = hash_half(key_columns(chunk.table), HIGH)
         if (needed := events_needed(self.options)) is not None:
             chunk, high = self._trim(chunk, high, needed, needed + HOT_SHARE * len(chunk) / count)
-        yield Routed(chunk, receivers_of(high, count))
+        yield Routed(chunk, receivers_by_hash(high, count))
 
     def assemble(self, chunk: Chunk, receiver: int, count: int) -> Chunk:
         chunk = chunk.with_table(chunk.table.combine_chunks())

@@ -13,13 +13,14 @@ from beam_tensor.arrow.limits import MAX_ROW_BYTES
 from beam_tensor.arrow.ragged import Indices, as_lists, as_ragged, combined, sum_runs
 from beam_tensor.arrow.sizes import row_bytes
 from beam_tensor.chunks.chunk import PRIVATE, Chunk
-from beam_tensor.chunks.cutting import ROW_OVERHEAD, Cut
+from beam_tensor.chunks.cutting import Cut
 from beam_tensor.chunks.tally import Fate, count_rows
 from beam_tensor.steps.group.histories import Runs, check_sizes, finish, make_lists, too_large
 from beam_tensor.steps.group.options import KEY, GroupOptions
 from beam_tensor.steps.group.order import history_offsets, sort_events, with_sort_keys
 from beam_tensor.steps.keys import HIGH, LOW, column_of, run_offsets
-from beam_tensor.steps.place import SAMPLES_PER_CHUNK, with_positions, without_positions
+from beam_tensor.steps.partitioning import choose_splitters, sample_by_size
+from beam_tensor.steps.place import with_positions, without_positions
 from beam_tensor.steps.step import Routed, Router, Routing, Totals
 from beam_tensor.steps.text_order import Spellings, require_true_order, spellings_of
 
@@ -29,7 +30,7 @@ _PART = f"{PRIVATE}part"
 class _Sample(NamedTuple):
     events: Chunk  # which pickles its schema whole
     rows: Indices
-    weight: float
+    weights: np.ndarray
     spellings: dict[str, Spellings]
 
 
@@ -41,13 +42,9 @@ class SortEvents(Router):
     measures = True
 
     def measure(self, chunk: Chunk, sizes: Indices, cut: Cut) -> _Sample:
-        ends = np.cumsum(sizes + ROW_OVERHEAD)
-        size = int(ends[-1]) if len(ends) else 0
-        count = -(-SAMPLES_PER_CHUNK * size // cut.chunk_bytes)
-        # At random, since a key may come round at fixed intervals. The result does not depend on the draw.
-        rows = np.searchsorted(ends, np.random.default_rng(size).random(count) * size, "right")
+        rows, weights = sample_by_size(sizes, cut)
         events = Chunk(chunk.table.select([KEY, *self.options.order_by])).take(rows)
-        return _Sample(events, rows, size / max(1, count), spellings_of(chunk.table, self.options.order_by))
+        return _Sample(events, rows, weights, spellings_of(chunk.table, self.options.order_by))
 
     def plan(self, totals: Totals) -> Routing:
         schema = pa.schema(map(totals.schema.field, [KEY, *self.options.order_by]))
@@ -57,10 +54,9 @@ class SortEvents(Router):
         events = concatenate([conform(sample.events.table, schema) for sample in samples])
         events = with_sort_keys(events, positions).drop_columns(KEY)
         order = sort_events(events, self.options.order_by)[0]
-        weights = np.concatenate([np.full(len(sample.rows), sample.weight) for sample in samples])[order]
+        weights = np.concatenate([sample.weights for sample in samples])
         count = totals.cut.count_chunks(totals.rows, totals.size)
-        chosen = np.searchsorted(np.cumsum(weights), np.linspace(0, weights.sum(), count + 1)[1:-1])
-        return Routing(count, Chunk(events).take(order[chosen]))
+        return Routing(count, Chunk(events).take(choose_splitters(order, weights, count)))
 
     def route(self, chunk: Chunk, splitters: Chunk, answer: None) -> Iterator[Routed]:
         chunk = chunk.with_table(with_sort_keys(chunk.table, chunk.start + np.arange(len(chunk))))

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from beam_tensor.arguments import check_choice, check_count, check_names
 from beam_tensor.chunks.cutting import Cut
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.errors import TensorError
 from beam_tensor.steps.group.by_hash import HOT_SHARE, ByHash, events_needed
 from beam_tensor.steps.group.by_range import JoinHistories, SortEvents
@@ -63,16 +63,16 @@ class GroupStep(Step):
         twin.options = replace(self.options, gives_dead_letters=True)
         return twin
 
-    def stages(self, outline: Outline, chunk_bytes: int) -> Sequence[RowStage | Router]:
-        if self._fits_one_receiver(outline, Cut(chunk_bytes)):
-            return [Events(self.options), ByHash(self.options, has_text(outline.schema, self.options.order_by))]
+    def stages(self, facts: Facts, chunk_bytes: int) -> Sequence[RowStage | Router]:
+        if self._fits_one_receiver(facts, Cut(chunk_bytes)):
+            return [Events(self.options), ByHash(self.options, has_text(facts.schema, self.options.order_by))]
         return [Events(self.options), SortEvents(self.options), JoinHistories(self.options)]
 
-    def _fits_one_receiver(self, outline: Outline, cut: Cut) -> bool:
+    def _fits_one_receiver(self, facts: Facts, cut: Cut) -> bool:
         """Tell whether that is sure for every key, even for one that fills all chunks."""
-        if outline.row_limit is None or outline.size is None:
+        if facts.row_limit is None or facts.size is None:
             return False
-        chunks, needed = cut.count_chunks(outline.row_limit, outline.size), events_needed(self.options)
+        chunks, needed = cut.count_chunks(facts.row_limit, facts.size), events_needed(self.options)
         if chunks <= _FEW_CHUNKS:
-            return outline.measured
-        return needed is not None and chunks * needed <= HOT_SHARE * outline.row_limit / chunks
+            return facts.measured
+        return needed is not None and chunks * needed <= HOT_SHARE * facts.row_limit / chunks

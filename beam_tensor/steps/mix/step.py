@@ -22,8 +22,8 @@ from beam_tensor.arrow.sizes import row_bytes
 from beam_tensor.chunks.accounting import drop_rows, items_of, repeat_rows
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.cutting import ROW_OVERHEAD, Cut
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.chunks.items import items_by_row
-from beam_tensor.chunks.outline import Outline
 from beam_tensor.chunks.tally import Count, Fate, Tally, count_items, count_rows
 from beam_tensor.errors import TensorError
 from beam_tensor.steps.mix.quotas import apportion, largest_total, spread
@@ -78,7 +78,7 @@ class MixStep(Step, Router):
         total = int(total) if isinstance(total, float) and total.is_integer() else total  # as 2e9 is
         self._total = None if total is None else check_count("Mix: total", total)
         self.seed = Seed("Mix", seed)
-        self.adds_rows = total is not None
+        self.adds_rows = self.copies_rows = total is not None
         self.label = f"{by}, seed={self.seed}"
 
     def check_sources(self, names: Sequence[str]) -> None:
@@ -86,12 +86,19 @@ class MixStep(Step, Router):
         if {*names} - {*self.shares} or any(share and name not in names for name, share in self.shares.items()):
             raise TensorError(f"Mix: the inputs are {names}, but the weights are for {[*self.shares]}. Give each one.")
 
-    def outline_after(self, outline: Outline, before: Outline) -> Outline:
+    def check_for_each_split(self) -> None:
+        if self.copies_rows:
+            raise TensorError(
+                "Mix would repeat rows in every split, the held-out ones too. Apply it to the training split alone; "
+                "in a job file, that is under `branches`."
+            )
+
+    def facts_after(self, facts: Facts, before: Facts) -> Facts:
         if self._total is None or self._column is not None:
-            return outline
+            return facts
         if before.row_limit:
             self._check_repeats("the input", self._total / before.row_limit, before.row_limit * ROW_OVERHEAD)
-        return replace(outline, rows=self._total, size=before.size and self._total * before.row_bytes)
+        return replace(facts, rows=self._total, size=before.size and self._total * before.row_bytes)
 
     def measure(self, chunk: Chunk, sizes: Indices, cut: Cut) -> _Strata:
         ids, amounts = self._strata_of(chunk)

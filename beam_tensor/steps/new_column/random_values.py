@@ -13,7 +13,7 @@ from beam_tensor.arrow.elements import as_elements, dtype_of
 from beam_tensor.arrow.ragged import Indices, allocate, combined, offsets_of
 from beam_tensor.chunks.chunk import PRIVATE, Chunk
 from beam_tensor.chunks.cutting import Cut
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.errors import TensorError
 from beam_tensor.ops.dtypes import is_float
 from beam_tensor.ops.normal import NormalSampler
@@ -52,7 +52,7 @@ class RandomStep(ColumnStep):
         derived = {} if isinstance(self.column_seed, Stream) else {"column_seed": self.column_seed}
         return [self.seed.record(column=self.options.column, **derived)]
 
-    def stages(self, outline: Outline, chunk_bytes: int) -> Sequence[RowStage | Router]:
+    def stages(self, facts: Facts, chunk_bytes: int) -> Sequence[RowStage | Router]:
         is_one_call = self.options.like is not None and isinstance(self.column_seed, Stream)
         return [_CountValues(self), self] if is_one_call else [self]
 

@@ -12,7 +12,7 @@ from beam_tensor.arrow.sizes import check_row_bytes, row_bytes, rows_vary
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.coverage import rows_doubled, rows_missing
 from beam_tensor.chunks.cutting import Cut, cut_too_late
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.steps.overflow import check_split_bytes, split_row_bytes
 from beam_tensor.steps.pack.gather import admit, copy_shared, gather, join_parts, lengths_in, open_for_packing
 from beam_tensor.steps.pack.options import PackOptions
@@ -26,12 +26,12 @@ class PackStep(PackOptions, Step):
     name = "Pack"
     drops_rows = needs_order = True
 
-    def stages(self, outline: Outline, chunk_bytes: int) -> Sequence[RowStage | Router]:
+    def stages(self, facts: Facts, chunk_bytes: int) -> Sequence[RowStage | Router]:
         if self.strategy == "concat":
             return [_Admit(self), _EndToEnd(self), PackTensors(self)]
-        if outline.size and outline.row_limit:
-            _check_run_bytes(min(outline.size, self.within * outline.row_bytes))
-        shares = self.overflow == "split" or self._may_have_large_others(outline.schema)
+        if facts.size and facts.row_limit:
+            _check_run_bytes(min(facts.size, self.within * facts.row_bytes))
+        shares = self.overflow == "split" or self._may_have_large_others(facts.schema)
         return [BestFit(self, shares), *[_CopyShared()] * shares, PackTensors(self)]
 
     def _may_have_large_others(self, schema: pa.Schema | None) -> bool:
@@ -114,7 +114,7 @@ class _EndToEnd(Router):
         if len(wrong := np.flatnonzero(found != due)):
             at, expected = int(found[wrong[0]]), int(due[wrong[0]])
             raise rows_missing(expected // width) if at > expected else rows_doubled(at // width)
-        return replace(join_parts(parts, np.bincount(found[:-1] // width - start)), start=start)
+        return replace(join_parts(parts, np.bincount(found[:-1] // width - start)), offset=start)
 
 
 def _check_run_bytes(size: float) -> None:

@@ -12,7 +12,7 @@ from beam_tensor.arrow.ragged import Indices, allocate, as_bytes, as_ragged, com
 from beam_tensor.arrow.sizes import fixed_bytes, row_bytes
 from beam_tensor.chunks import marks
 from beam_tensor.chunks.chunk import Chunk
-from beam_tensor.chunks.outline import Outline
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.chunks.padding import default_pad_value, holds_labels
 from beam_tensor.kernels.packing import label_segments
 from beam_tensor.steps.pack.gather import SEGMENT_LENGTHS
@@ -51,12 +51,12 @@ class PackTensors(RowStage):
         remembered = {} if options.segment_column else dict.fromkeys(options.columns, used)
         return replace(chunk, table=table, lengths={**chunk.lengths, **remembered})
 
-    def outline_after(self, outline: Outline, before: Outline) -> Outline:
+    def facts_after(self, facts: Facts, before: Facts) -> Facts:
         """Packed rows are nearly full, so their size follows from the items and not from the most rows possible."""
         if before.size is None or before.schema is None:
-            return outline
+            return facts
         growth = self._tensor_bytes(before.schema) / max(1, self._item_bytes(before.schema))
-        return replace(outline, size=before.size * growth)
+        return replace(facts, size=before.size * growth)
 
     def _with_labels(self, table: pa.Table, slots: Slots, lengths: Indices, counts: Indices) -> pa.Table:
         arguments = ("segment_column", "position_column")

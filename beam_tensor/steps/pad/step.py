@@ -10,7 +10,7 @@ from beam_tensor.arrow.sizes import row_bytes
 from beam_tensor.chunks import marks
 from beam_tensor.chunks.accounting import drop_rows
 from beam_tensor.chunks.chunk import Chunk
-from beam_tensor.chunks.outline import Outline, Positions
+from beam_tensor.chunks.facts import Facts, Positions
 from beam_tensor.errors import TensorError
 from beam_tensor.steps.overflow import SplitLongRows, too_long
 from beam_tensor.steps.pad.again import RemoveOldPadding
@@ -23,12 +23,12 @@ class PadStep(PadOptions, Step, RowStage):
     name = "Pad"
     bounded_growth = pads = True
 
-    def stages(self, outline: Outline, chunk_bytes: int) -> Sequence[RowStage]:
+    def stages(self, facts: Facts, chunk_bytes: int) -> Sequence[RowStage]:
         stages: list[RowStage] = []
-        if outline.schema is None or any(map(marks.has_padding, outline.schema)):
+        if facts.schema is None or any(map(marks.has_padding, facts.schema)):
             stages.append(RemoveOldPadding(self))
         if self.length is None:
-            if outline.positions is not Positions.KNOWN:
+            if facts.positions is not Positions.KNOWN:
                 raise TensorError(NEEDS_BATCHES)
         elif self.overflow == "drop":
             stages.append(_DropLongRows(self, self.length))
@@ -43,14 +43,14 @@ class PadStep(PadOptions, Step, RowStage):
     def __call__(self, chunk: Chunk, /) -> Chunk:
         return pad(chunk, self)
 
-    def outline_after(self, outline: Outline, before: Outline) -> Outline:
+    def facts_after(self, facts: Facts, before: Facts) -> Facts:
         if most := before.max_cells:
             widths = [self.length[0] if self.length else b + -b % self.multiple_of for b in before.boundaries]
             cells = max(most // boundary * width for boundary, width in zip(before.boundaries, widths, strict=True))
             if cells > most:
                 mend = "Leave out `length`" if self.length else f"Make each boundary a multiple of {self.multiple_of}"
                 raise TensorError(f"Pad: a batch would get {cells} cells, above Bucket's max_cells {most}. {mend}.")
-        return outline
+        return facts
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.numeric_ids import require_distinct_ids
 from beam_tensor.errors import RowError, TensorError
 from beam_tensor.steps.fitting import Fit
+from beam_tensor.steps.partitioning import receivers_by_hash
 from beam_tensor.steps.vocabulary import table
 from beam_tensor.steps.vocabulary.counting import add_counts, count_values, join
 from beam_tensor.steps.vocabulary.table import LEAST_ID, MOST_ID, NULL_ID, PADDING_ID, UNKNOWN_ID
@@ -27,6 +28,8 @@ from beam_tensor.steps.vocabulary.values import as_values, cast_values, shared_t
 
 # Values are taken this many at a time, since each needs some 50 bytes meanwhile, however small it is.
 _BLOCK = 1 << 20
+# Spreads a 32-bit hash over 64 bits.
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Encoder:
@@ -102,7 +105,7 @@ class VocabularyStep(Fit[Encoder]):
         return loaded
 
     def mergers_of(self, summary: pa.Table, mergers: int) -> Indices:
-        return (hash_of(combined(summary.column("value"))) % np.uint32(mergers)).astype(np.int64)
+        return receivers_by_hash(hash_of(combined(summary.column("value"))).astype(np.uint64) * _SPREAD, mergers)
 
     def merge(self, summaries: list[pa.Table]) -> pa.Table:
         return add_counts(summaries)

@@ -13,7 +13,7 @@ from beam_tensor.storage.inputs import csv_types, json_values
 from beam_tensor.storage.inputs.csv_file import CsvFile, CsvLines
 from beam_tensor.storage.inputs.csv_types import MISSING, Evidence, examine
 from beam_tensor.storage.inputs.fragments import Count, FileMetadata, FileSource, Fragment, ParallelMap, only_rows
-from beam_tensor.storage.inputs.json_keys import Members, check_outline
+from beam_tensor.storage.inputs.json_keys import Members, check_facts
 from beam_tensor.storage.inputs.options import ReadOptions
 from beam_tensor.storage.inputs.text import PEEK_BYTES, BadLine, Run, cast_cells
 from beam_tensor.storage.inputs.times import TEXTS
@@ -126,7 +126,7 @@ def _from_json(name: str, cells: pa.ChunkedArray, type: pa.DataType) -> pa.Chunk
         members = Members(text)
         if (members.rows, members.names) != (len(cells), ["value"]):
             raise BadLine
-        check_outline(text)
+        check_facts(text)
         return json_values.parse(pa.schema({"value": type}), text)["value"]
     except BadLine as error:
         raise BadLine(f"column {name!r} is not {type_name(type)} in JSON. Mend it, or declare another type.") from error

@@ -46,7 +46,7 @@ class Dialect(NamedTuple):
         """The one byte that stands for the delimiter."""
         return self.delimiter.encode() if len(self.delimiter.encode()) == 1 else UNIT_SEPARATOR
 
-    def outline(self, text: bytes) -> bytes:
+    def facts(self, text: bytes) -> bytes:
         """Return text of the same length, with `separator` for each byte of a delimiter, and no escaped quotes."""
         if self.escape and self.quote:
             text = text.replace(2 * self.escape.encode(), b"__").replace((self.escape + self.quote).encode(), b"__")

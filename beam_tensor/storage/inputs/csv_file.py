@@ -89,10 +89,8 @@ class CsvFile(CsvLines):
         return self.dialect.quote is not None and self._quote in text
 
     def records(self, text: bytes, quoted: bool = False) -> Records:
-        starts, outline = allocate((len(text) // 2 + 1,), np.int32), _bytes(self.dialect.outline(text))
-        count, *rest = find_records(
-            outline, self.dialect.separator[0], self._quote, self.dialect.spaced, quoted, starts
-        )
+        starts, facts = allocate((len(text) // 2 + 1,), np.int32), _bytes(self.dialect.facts(text))
+        count, *rest = find_records(facts, self.dialect.separator[0], self._quote, self.dialect.spaced, quoted, starts)
         return Records(starts[:count], *rest)
 
     def record_starts(self, text: bytes) -> Sequence[int]:
@@ -211,7 +209,7 @@ class CsvFile(CsvLines):
             return text
         out, escape = allocate((len(text) + 1,)), ord(dialect.escape) if dialect.escape else -1
         marks = dialect.separator[0], width, self._quote, escape, dialect.spaced
-        return out[: standardise(_bytes(text), _bytes(dialect.outline(text)), records.starts, *marks, out)].tobytes()
+        return out[: standardise(_bytes(text), _bytes(dialect.facts(text)), records.starts, *marks, out)].tobytes()
 
 
 @lru_cache(maxsize=16)

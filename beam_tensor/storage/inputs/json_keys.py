@@ -48,7 +48,7 @@ class TooManyKeys(NoOneType, TensorError):
     pass
 
 
-def check_outline(text: bytes) -> None:
+def check_facts(text: bytes) -> None:
     if fault := json_lines.find_fault(np.frombuffer(text, np.uint8), _MAX_DEPTH):
         raise BadLine(_FAULTS[fault])
 

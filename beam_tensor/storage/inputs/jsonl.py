@@ -19,7 +19,7 @@ from beam_tensor.storage.inputs.fragments import (
     Settled,
     only_rows,
 )
-from beam_tensor.storage.inputs.json_keys import KeyCounter, KindsClash, Members, NoOneType, check_outline
+from beam_tensor.storage.inputs.json_keys import KeyCounter, KindsClash, Members, NoOneType, check_facts
 from beam_tensor.storage.inputs.options import SOURCE_FILE, SOURCE_ROW, Findings, ReadOptions
 from beam_tensor.storage.inputs.text import BadLine, Run, TextFile, cast_cells
 
@@ -132,7 +132,7 @@ def _undeclared(options: ReadOptions, text: bytes) -> _Lines:
         members = Members(text)
         kept = members.copy(lambda name: KEEP if options.wants(name) and name not in options.declared_names else DROP)
         lines = _Lines(kept, members.names, _declared_bytes(options, members))
-    check_outline(lines.text)
+    check_facts(lines.text)
     return lines
 
 
@@ -152,7 +152,7 @@ def _parse(options: ReadOptions, schema: pa.Schema, text: bytes) -> pa.Table:
     if as_text:
         json_values.check_grammar(members.copy(lambda name: KEEP if name in as_text else DROP))
     text = members.copy(lambda name: actions.get(name, DROP))
-    check_outline(text)
+    check_facts(text)
     table = json_values.parse(pa.schema(f.with_type(pa.string()) if f.name in as_text else f for f in schema), text)
     for index, field in enumerate(schema):
         if field.name in options.declared_names:

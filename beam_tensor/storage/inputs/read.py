@@ -60,7 +60,7 @@ def describe_row(store_for: StoreFor, chunk: Chunk, row: int) -> str:
     origin = -1 if chunk.origins is None else chunk.origins[row]
     if origin < 0 and not chunk.numbering.id:
         return f"row {row} of its table"
-    return str(describe_rows(store_for, chunk.numbering, np.array([origin]), np.array([chunk.start + row]))[0])
+    return str(describe_rows(store_for, chunk.numbering, np.array([origin]), np.array([chunk.offset + row]))[0])
 
 
 def describe_rows(store_for: StoreFor, numbering: Numbering, origins: Indices, positions: Indices) -> pa.Array:

@@ -49,6 +49,7 @@ class StepCounts(Record):
     items_left_out: int = 0
     rows_reasoning_left_out: int = 0  # chats with reasoning that their template leaves out on purpose
     sources: dict[str, SourceCounts] = {}
+    details: dict[str, dict[str, int]] = {}  # numbers that only this kind of step has, by topic and name
 
 
 class Report(ItemCounts):

@@ -45,14 +45,25 @@ def _key(fate: Fate, column: str | None) -> str:
 
 def _steps(tally: Tally) -> list[dict[str, object]]:
     steps: dict[StepId, Counter[str]] = defaultdict(Counter)
-    for (fate, column, step, _), number in tally.items():
+    for (fate, column, step, *_), number in tally.items():
         if step and step != UNLISTED:
             shown = {Fate.ENTERED: Fate.IN, Fate.TRUNCATED_AGAIN: Fate.TRUNCATED}.get(fate, fate)
             steps[step][_key(shown, column)] += number
     for counts in steps.values():
         gained, lost = (sum(counts[_key(fate, None)] for fate in fates) for fates in (_GAINS, _ROW_LOSSES))
         counts["rows_out"] = gained - lost
-    return [{"name": step.name, **counts, "sources": _sources(tally, step)} for step, counts in sorted(steps.items())]
+    return [
+        {"name": step.name, **counts, "sources": _sources(tally, step), "details": _details(tally, step)}
+        for step, counts in sorted(steps.items())
+    ]
+
+
+def _details(tally: Tally, step: StepId) -> dict[str, dict[str, int]]:
+    found = sorted((count.detail, number) for count, number in tally.items() if count.step == step and count.detail)
+    details: dict[str, dict[str, int]] = defaultdict(dict)
+    for (topic, name), number in found:
+        details[topic][name] = number
+    return details
 
 
 def _sources(tally: Tally, step: StepId) -> dict[str, dict[str, float]]:

@@ -1,7 +1,7 @@
 """What is known of a data set while the pipeline is being built.
 
-An outline lets a step fail early and skip moving rows. Chunks carry all that a result depends on, so when a step of
-the user's own loses the outline, the job costs more and gives the same rows.
+Facts let a step fail early and skip moving rows. Chunks carry all that a result depends on, so when a step of the
+user's own loses the facts, the job costs more and gives the same rows.
 """
 
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ class Positions(Enum):
 
 
 @dataclass(frozen=True)
-class Outline:
+class Facts:
     schema: pa.Schema | None = None
     rows: int | None = None
     size: float | None = None  # decoded bytes, estimated
@@ -81,14 +81,14 @@ class Outline:
 
 
 def require_unbatched(step: str, batched: bool) -> None:
-    """Called with the outline when the pipeline is built, and with each chunk in case the outline was lost."""
+    """Called with the facts when the pipeline is built, and with each chunk in case the facts were lost."""
     if batched:
         raise TensorError(
             f"{step} would reorder, add or drop rows that are already in batches. Put it before batching."
         )
 
 
-def require_finite(step: str, facts: Outline) -> None:
+def require_finite(step: str, facts: Facts) -> None:
     if not facts.bounded:
         raise TensorError(f"{step} needs the whole data set, but its input is unbounded. Run it in a batch job.")
     if facts.windowed:
