@@ -12,7 +12,7 @@ from beam_tensor.job.safe_yaml import line_of, parse_yaml
 from beam_tensor.storage.outputs.destination import check_folder_name
 from beam_tensor.storage.store import explained
 
-_KEYS = ("input", "inputs", "source_column", "steps", "branches", "output", "dead_letters")
+_KEYS = ("input", "inputs", "source_column", "steps", "branches", "serve", "output", "dead_letters")
 # Room for a list of 100,000 input files.
 _MAX_BYTES = 16 << 20
 
@@ -41,13 +41,14 @@ class Job:
     source_column: str | None
     steps: list[Call]
     branches: dict[str, list[Call]]
+    serve: list[Call]  # run only by `load_transform`, after `steps`
     output: Call
     dead_letters: Call | None
     places: dict[str, str]  # of its keys
 
     @property
     def all_steps(self) -> list[Call]:
-        lists = [*(input.steps for input in self.inputs.values()), self.steps, *self.branches.values()]
+        lists = [*(input.steps for input in self.inputs.values()), self.steps, *self.branches.values(), self.serve]
         return [call for calls in lists for call in calls]
 
 
@@ -89,6 +90,7 @@ def load_job(
         source_column,
         _steps(content.get("steps"), place, "steps"),
         {key: _steps(value, place, "branches", key) for key, value in _named(content, "branches", place).items()},
+        _steps(content.get("serve"), place, "serve"),
         write("output", output),
         write("dead_letters", None) if "dead_letters" in content else None,
         {key: place(key) for key in content},

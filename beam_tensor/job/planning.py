@@ -76,6 +76,9 @@ def plan_job(
         for name, steps in made.branches.items():
             paths |= graph.extend({name: starts[name]}, steps, name, first=len(made.steps) + 1)
 
+    for served in made.serve:
+        served.step.sent(send_and_keep)
+
     output, dropped = made.output, made.dead_letters
     destination = Destination(
         output.step.folder,
@@ -98,13 +101,14 @@ class _MadeJob:
         self.inputs = {name: (make(source), make_steps(steps)) for name, (source, steps) in inputs.items()}
         self.steps = make_steps(job.steps)
         self.branches = {name: make_steps(steps) for name, steps in job.branches.items()}
+        self.serve = make_steps(job.serve)
         self.output = make(job.output)
         self.dead_letters = make(job.dead_letters) if job.dead_letters else None
         self._source_column = job.source_column
 
     @property
     def all_steps(self) -> list[Made]:
-        lists = [*(steps for _, steps in self.inputs.values()), self.steps, *self.branches.values()]
+        lists = [*(steps for _, steps in self.inputs.values()), self.steps, *self.branches.values(), self.serve]
         return [step for steps in lists for step in steps]
 
     def describe(self) -> Any:
@@ -118,6 +122,7 @@ class _MadeJob:
             job
             | {"steps": describe_steps(self.steps)}
             | ({"branches": branches} if branches else {})
+            | ({"serve": describe_steps(self.serve)} if self.serve else {})
             | {"output": describe_end(self.output)}
             | ({"dead_letters": describe_end(self.dead_letters)} if self.dead_letters else {})
         )
