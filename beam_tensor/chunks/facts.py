@@ -6,6 +6,7 @@ user's own loses the facts, the job costs more and gives the same rows.
 
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +24,15 @@ class Positions(Enum):
     NONE = auto()  # plain tables, in no order
     PENDING = auto()  # in order, but not yet counted again since rows were added or dropped
     KNOWN = auto()
+
+
+class HashedSide(NamedTuple):
+    """One of the splits that a hash of the columns `by` made."""
+
+    by: tuple[str, ...]
+    seed: int
+    name: str
+    all_names: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,10 @@ class Facts:
     spread: bool = False
     # The names of the tables that have been fitted or loaded so far.
     fitted: tuple[str, ...] = ()
+    # The fits that counted all rows without `fit_on="all"`, as errors call them, such as "Vocabulary of 'item'".
+    fitted_on_all_rows: tuple[str, ...] = ()
+    # The splits by hash that the rows come from.
+    hashed_sides: frozenset[HashedSide] = frozenset()
     # Once a step has repeated rows: the columns that may differ between the copies of one row.
     varies_in_copies: frozenset[str] | None = None
     bounded: bool = True
