@@ -21,7 +21,7 @@ from beam_tensor.engine.scope import Scope
 from beam_tensor.errors import TensorError
 from beam_tensor.plan.graph import Node
 from beam_tensor.plan.locating import locating
-from beam_tensor.plan.operations.fit import Estimator, Fit
+from beam_tensor.plan.operations.fit import Estimator, Fit, LoadAll
 
 _Estimators = Mapping[str, Estimator]
 # Sends summaries, by the names of their tables, to the mergers.
@@ -47,6 +47,14 @@ def lower_fit(op: Fit, node: Node, scope: Scope, cut: LateCut, rows: Lowered, *e
     scope.remove_after(tables, summaries, "RemoveSummaries")
     scope.remove_after(tables, selections, "RemoveSelections")
     return Lowered(tables)
+
+
+def lower_load_all(op: LoadAll, node: Node, scope: Scope, cut: LateCut) -> Lowered:
+    return Lowered(scope.uncached().map(scope.impulse(), "Load", partial(_load_all, op), tuple[str, pa.Table]))
+
+
+def _load_all(op: LoadAll, _: bytes) -> Iterator[tuple[str, pa.Table]]:
+    return op.tables()
 
 
 def _summarise(estimators: _Estimators, share: _Share, chunk: Chunk) -> Iterator[Any]:

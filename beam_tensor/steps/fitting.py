@@ -12,13 +12,16 @@ import pyarrow as pa
 
 from beam_tensor.arrow.ragged import Indices
 from beam_tensor.chunks.accounting import Mask
-from beam_tensor.chunks.chunk import Chunk
+from beam_tensor.chunks.chunk import PRIVATE, Chunk
 from beam_tensor.errors import TensorError, suggest
 from beam_tensor.steps.expressions import Condition
 from beam_tensor.steps.planner import Planner, Rows
 from beam_tensor.steps.step import RowStage, Step
 
 Prepared = TypeVar("Prepared")
+
+# The one column of a table that is loaded from a text file.
+LINE = f"{PRIVATE}line"
 
 # A worker's threads share what is prepared from a table, for as long as a step of theirs holds it.
 _prepared: WeakValueDictionary[Any, Any] = WeakValueDictionary()

@@ -1,6 +1,7 @@
-"""The operation that makes small tables from all rows."""
+"""The operations that give small tables: by fitting them on all rows, or by loading many at once."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 from beam_tensor.chunks.chunk import PRIVATE
 from beam_tensor.chunks.facts import Facts
 from beam_tensor.plan.graph import Operation
+from beam_tensor.plan.operations.sources import Load, load_table
 from beam_tensor.plan.settings import Settings
 from beam_tensor.steps.fitting import Fit as FitStep
 
@@ -56,3 +58,24 @@ class Fit(Operation):
             return _MERGERS_FOR_UNKNOWN_SIZE
         wanted = math.ceil(size / (_CHUNKS_PER_MERGER * settings.chunk_bytes))
         return max(_LEAST_MERGERS, min(wanted, settings.max_fanout))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LoadAll(Operation):
+    """Several saved tables, in one stage."""
+
+    loads: tuple[Load, ...]
+
+    def identity(self) -> Any:
+        return [load.identity() for load in self.loads]
+
+    @property
+    def action(self) -> str:
+        return f"load {len(self.loads)} fitted tables"
+
+    def facts(self, *inputs: Facts) -> Facts:
+        return Facts(fitted=tuple(load.table_name for load in self.loads))
+
+    def tables(self) -> Iterator[tuple[str, pa.Table]]:
+        for load in self.loads:
+            yield load.table_name, load_table(load.path, load.restore)
