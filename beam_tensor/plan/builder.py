@@ -43,6 +43,8 @@ class Builder:
     send: Callable[[Attachment], Attachment] = lambda attachment: attachment
     # Gives the node of an argument that holds rows already, such as a PCollection, and None for any other value.
     adopt: Callable[[Any, str], Node | None] = lambda value, label: None
+    # Makes the planner that each step is given, from its use, label and fingerprint.
+    planner: Callable[[StepUse, str, str], StepPlanner] = StepPlanner
 
     def source(self, call: StepCall, label: str) -> Node:
         return source_node(call, label, self.settings)
@@ -57,7 +59,7 @@ class Builder:
         step = (call.step if reason_column is None else call.step.for_dead_letters()).sent(self.send)
         side_inputs = tuple(call.arguments.get("side_inputs", ()))
         use = StepUse(step, self.settings, self.order, partial(self._read, call), reason_column, side_inputs)
-        kept: Any = step.operations(StepPlanner(use, label, call.fingerprint), rows)
+        kept: Any = step.operations(self.planner(use, label, call.fingerprint), rows)
         fitted = {table.name: table.node for table in use.tables}
         if reason_column is None:
             return Applied(kept, None, fitted)

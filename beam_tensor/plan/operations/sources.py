@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from beam_tensor.arrow.conform import plain_table
 from beam_tensor.chunks.facts import Facts
 from beam_tensor.plan.graph import Node, Operation
+from beam_tensor.plan.saved_tables import read_saved
 from beam_tensor.steps.rows import RowsStep
 from beam_tensor.storage.inputs.formats import reading
 from beam_tensor.storage.inputs.plan import ReadPlan
@@ -108,4 +107,4 @@ class Load(Source):
 
 def load_table(path: str, restore: Callable[[pa.Table], pa.Table]) -> pa.Table:
     with reading(path), store_for(path).open(path) as file:
-        return restore(plain_table(pq.ParquetFile(file, page_checksum_verification=True).read(use_threads=False)))
+        return restore(read_saved(path, file))
