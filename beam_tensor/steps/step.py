@@ -30,12 +30,19 @@ class Step:
     needs_order: bool = False
     # Whether `operations` takes a dict of splits whole. If not, it is called for each split.
     takes_splits: bool = False
+    # Whether its result is wrong unless it sees all rows of a window, so that a trigger may not discard earlier ones.
+    needs_whole_windows: bool = False
     # The extra of this package that a worker needs for it.
     worker_extra: str | None = None
 
     def operations(self, planner: Planner, rows: Any) -> Rows | Mapping[str, Rows]:
         """List the step's operations, and return its result. Most steps only run their `stages`."""
         return planner.run(rows, self.stages(rows.facts, planner.chunk_bytes))
+
+    @property
+    def window_keys(self) -> tuple[str, ...]:
+        """The key columns, if the step relates only rows of one key. It then runs by itself in each window."""
+        return ()
 
     def stages(self, facts: Facts, chunk_bytes: int) -> Sequence["Stage"]:
         """Return what is to run, in order. Most steps are their own only stage."""
