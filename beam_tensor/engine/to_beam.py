@@ -12,7 +12,7 @@ from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.engine.apply import apply
 from beam_tensor.engine.cache import Cache, NodeCache
 from beam_tensor.engine.dead_letters import lower_dead_letters, lower_from_tables
-from beam_tensor.engine.fit import lower_fit
+from beam_tensor.engine.fit import lower_fit, lower_load_all
 from beam_tensor.engine.late_cut import LateCut
 from beam_tensor.engine.look_up import lower_lookup
 from beam_tensor.engine.lowered import Lowered
@@ -27,7 +27,7 @@ from beam_tensor.errors import TensorError
 from beam_tensor.plan.graph import Node, Operation, Plan
 from beam_tensor.plan.keys import key_of
 from beam_tensor.plan.operations.exchange import Exchange, Scan
-from beam_tensor.plan.operations.fit import Fit
+from beam_tensor.plan.operations.fit import Fit, LoadAll
 from beam_tensor.plan.operations.lookup import Lookup
 from beam_tensor.plan.operations.map import Map, Zip
 from beam_tensor.plan.operations.regroup import Materialize, NumberPanes, Spread
@@ -45,6 +45,7 @@ _LOWERINGS: Mapping[type[Operation], Callable[..., Lowered]] = {
     Exchange: lower_exchange,
     Lookup: lower_lookup,
     Fit: lower_fit,
+    LoadAll: lower_load_all,
     Spread: lower_regroup,
     Materialize: lower_regroup,
     NumberPanes: lower_panes,
