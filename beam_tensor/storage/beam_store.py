@@ -14,7 +14,6 @@ from typing import Any, BinaryIO, cast
 import pyarrow as pa
 import xxhash
 from apache_beam.io.aws import s3io
-from apache_beam.io.aws.clients.client_options import get_client_kwargs
 from apache_beam.io.filesystem import BeamIOError, CompressionTypes, FileMetadata
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions, S3Options
@@ -29,7 +28,18 @@ _UNCOMPRESSED = CompressionTypes.UNCOMPRESSED  # or Beam would go by the name's 
 @lru_cache(maxsize=1)  # every request asks, and Beam parses the flags again each time
 def s3_arguments(options: PipelineOptions) -> dict[str, Any]:
     """Return the `--s3_*` and `--aws_*` options, under boto3's names."""
-    return dict(get_client_kwargs(options, S3Options))
+    given = options.get_all_options(retain_unknown_options=True)
+    if given.get("aws_credentials_secret_manager"):  # the keys are then names of secrets, which Beam fetches
+        from apache_beam.io.aws.clients.client_options import get_client_kwargs
+
+        return dict(get_client_kwargs(options, S3Options))
+
+    def setting(name: str) -> Any:
+        return given.get(f"s3_{name}") or given.get(f"aws_{name}")
+
+    keys = {f"aws_{name}": setting(name) for name in ("access_key_id", "secret_access_key", "session_token")}
+    others = {name: setting(name) for name in ("region_name", "endpoint_url", "verify")}
+    return {**keys, **others, "use_ssl": not setting("disable_ssl")}
 
 
 class BeamStore:
