@@ -2,7 +2,7 @@
 
     python pipelines/main.py sample/tokens out/
 
-Any other option goes to Beam, such as @configs/runners/flink-2.2.args.
+Any other option goes to Beam, such as @flink-2.2.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Files of Beam options, named on the command line as `@FILE`."""
+"""Files of Beam options, named on the command line as `@FILE`, or as `@NAME` if they come with the package."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -6,6 +6,8 @@ from pathlib import Path
 
 from beam_tensor.errors import TensorError
 from beam_tensor.storage.store import explained
+
+_SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("preset_files").glob("*.args"))}
 
 
 def expand_presets(flags: Sequence[str]) -> Iterator[str]:
@@ -18,10 +20,13 @@ def expand_presets(flags: Sequence[str]) -> Iterator[str]:
 
 
 def _read(path: str) -> list[str]:
-    mend = "An argument that starts with @ names a file of options; write any other such value as --name=@value."
+    mend = (
+        f"An argument that starts with @ names a file of options, or one of {', '.join(_SHIPPED)}; "
+        "write any other such value as --name=@value."
+    )
     try:
         with explained(f"read the preset {path}", mend):
-            return shlex.split(Path(path).read_text(encoding="utf-8"), comments=True)
+            return shlex.split(_SHIPPED.get(path, Path(path)).read_text(encoding="utf-8"), comments=True)
     except TensorError:
         raise
     except ValueError as error:

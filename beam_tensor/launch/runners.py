@@ -3,7 +3,8 @@
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,19 +32,36 @@ _YEAR_SECONDS = 365 * 24 * 60 * 60
 _CHUNKS_PER_THREAD = 10
 _OWN_OPTIONS = ("input", "output", "set", "fitted", "overwrite", "resume", "cache", "dry-run", "preview", "verbose")
 
+# A staged wheel lasts as long as its pipeline. Options can be copied, so theirs must last as long as the process.
+_wheel_owners: list[beam.Pipeline] = []
+
 
 def make_pipeline(flags: Sequence[str] = ()) -> beam.Pipeline:
     """Return an empty pipeline with the defaults that its runner needs, and the plugin staged if workers lack it.
 
-    `flags` are Beam's command-line options, among which `@FILE` stands for those in a file.
+    `flags` are Beam's command-line options, among which `@NAME` stands for a preset or for a file of options.
     Without `--runner`, use Beam's in-process engine with a thread for each core that the memory has room for:
     DirectRunner would first download Prism.
     """
+    return _pipeline(flags, _StagingPipeline)
+
+
+def pipeline_options(flags: Sequence[str] = ()) -> PipelineOptions:
+    """Return the options that `make_pipeline` would use, for a pipeline that other code creates.
+
+    Which transforms will be applied is not known, so a staged plugin asks for the tokenizers if they are installed.
+    """
+    _wheel_owners.append(_pipeline(flags, partial(_StagingPipeline, extras=["text"])))
+    options: PipelineOptions = _wheel_owners[-1].options
+    return options
+
+
+def _pipeline(flags: Sequence[str], staging: Callable[..., beam.Pipeline]) -> beam.Pipeline:
     given = ["--runner=FnApiRunner", *expand_presets(flags)]
     try:
         chosen = PipelineOptions(given)
         runner = create_runner(chosen.view_as(StandardOptions).runner)
-        kind = _StagingPipeline if _needs_wheel(runner, chosen) else beam.Pipeline
+        kind = staging if _needs_wheel(runner, chosen) else beam.Pipeline
         pipeline = kind(runner, PipelineOptions([*_defaults(runner, chosen), *given]))
     except (ValueError, ImportError) as error:
         raise TensorError(" ".join(str(error).split())) from error
@@ -115,14 +133,14 @@ def _needs_wheel(runner: PipelineRunner, options: PipelineOptions) -> bool:
 class _StagingPipeline(beam.Pipeline):
     """Takes the plugin to its workers, with the extras that its transforms turn out to need."""
 
-    def __init__(self, runner: PipelineRunner, options: PipelineOptions) -> None:
+    def __init__(self, runner: PipelineRunner, options: PipelineOptions, extras: Sequence[str] = ()) -> None:
         super().__init__(runner, options)
         self._wheel_folder = Path(tempfile.mkdtemp(prefix="beam-tensor-wheel-"))
-        self._extras: set[str] = set()
+        self._extras = set(extras)
         weakref.finalize(self, shutil.rmtree, self._wheel_folder, ignore_errors=True)
         setup = self.options.view_as(SetupOptions)
         # First, so that a package of the user's that requires the plugin finds it installed.
-        setup.extra_packages = [str(write_worker_wheel(self._wheel_folder)), *(setup.extra_packages or [])]
+        setup.extra_packages = [str(write_worker_wheel(self._wheel_folder, extras)), *(setup.extra_packages or [])]
 
     def apply(self, transform: beam.PTransform, pvalueish: Any = None, label: str | None = None) -> Any:
         if (extra := getattr(transform, "worker_extra", None)) and extra not in self._extras:

@@ -1,4 +1,5 @@
 import gc
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -7,11 +8,10 @@ from apache_beam.options.pipeline_options import DirectOptions, PortableOptions,
 from beam_tensor import machine
 from beam_tensor.engine.options import tensor_options
 from beam_tensor.errors import TensorError, TensorWarning
-from beam_tensor.launch.runners import make_pipeline
+from beam_tensor.launch.runners import make_pipeline, pipeline_options
 from beam_tensor.launch.worker_wheel import write_worker_wheel
 from beam_tensor.version import __version__
 
-PRESETS = Path(__file__).parents[2] / "configs" / "runners"
 CLUSTER = ["--runner=FlinkRunner", "--flink_master=localhost:8081"]
 WHEEL = f"beam_tensor-{__version__}-py3-none-any.whl"
 
@@ -48,6 +48,15 @@ def test_the_staged_wheel_lasts_as_long_as_its_pipeline():
     del pipeline
     gc.collect()
     assert not wheel.exists()
+
+
+def test_options_for_another_pipeline_have_the_runners_settings_and_a_wheel_that_stays():
+    options = pipeline_options(CLUSTER).get_all_options(retain_unknown_options=True)
+    gc.collect()
+    assert (options["streaming"], options["max_bundle_size"]) == (True, "1")
+    with zipfile.ZipFile(*options["extra_packages"]) as wheel:
+        assert "beam_tensor/launch/preset_files/flink-2.2.args" in wheel.namelist()
+        assert b"tokenizers==" in wheel.read(f"beam_tensor-{__version__}.dist-info/METADATA")
 
 
 def test_the_wheel_repeats_to_the_byte(tmp_path_factory):
@@ -93,7 +102,7 @@ def test_an_unreadable_preset_is_named(tmp_path, content):
 
 
 def test_the_local_preset_sets_the_number_of_threads():
-    assert make_pipeline([f"@{PRESETS / 'local.args'}"]).options.view_as(DirectOptions).direct_num_workers == 4
+    assert make_pipeline(["@local"]).options.view_as(DirectOptions).direct_num_workers == 4
 
 
 @pytest.fixture
