@@ -10,6 +10,8 @@ from beam_tensor.plan.builder import Builder
 from beam_tensor.plan.graph import Node, Plan
 from beam_tensor.plan.operations.sources import Given
 from beam_tensor.plan.operations.staged import Staged
+from beam_tensor.plan.plain_tables import as_chunk
+from beam_tensor.plan.run_here import Result, run_here, whole
 from beam_tensor.plan.settings import Settings
 
 SCHEMA = pa.schema({"id": pa.int64(), "x": pa.list_(pa.int32()), "a": pa.string(), "b": pa.float64()})
@@ -31,6 +33,15 @@ def plan_of(*branches, rows=None, settings=SETTINGS):
             node = builder.apply(made.step_call, node, made.call.name).kept
         outputs += [node] if isinstance(node, Node) else node.values()
     return Plan(tuple(outputs), settings)
+
+
+def run_steps(steps, table):
+    """Return the chunk that a job's steps make of a table, in memory."""
+    chunk = whole([as_chunk(pa.table(table))], "test")
+    known = Facts(chunk.table.schema, len(chunk), chunk.table.nbytes)
+    rows = Node.of(Given(label="", cut=SETTINGS.cut, fingerprint="test", known=known))
+    plan = plan_of(steps, rows=rows)
+    return run_here(plan, {rows: Result(chunk)})[plan.outputs[0]].chunk
 
 
 def job_plan(job, settings=SETTINGS):

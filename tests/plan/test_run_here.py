@@ -14,6 +14,7 @@ from beam_tensor.plan.operations.sinks import DeadLetters
 from beam_tensor.plan.run_here import run_here
 from beam_tensor.plan.settings import Settings
 from beam_tensor.storage.outputs.reporting import report_of
+from tests.planning import run_steps
 from tests.support import ragged_table, read_rows, write_input
 
 
@@ -84,3 +85,10 @@ def test_random_jobs_agree_with_beam(seed, tmp_path, monkeypatch):
         if chunk.batches is not None and len(chunk):
             sizes = [len(next(iter(batch.values()))) for batch in bt.open_dataset(folder, nulls="mask")]
             assert [end - begin for begin, end in chunk.spans()] == sizes
+
+
+def test_a_given_table_keeps_its_order_and_is_numbered_after_each_step():
+    steps = [{"filter": {"where": "id % 2 = 1"}}, {"shuffle": {"seed": 3}}, {"batch": {"size": 2}}]
+    chunk = run_steps(steps, {"id": range(10)})
+    assert chunk.table["id"].to_pylist() == [2 * row + 1 for row in bt.ops.randperm(5, seed=3)]
+    assert list(chunk.spans()) == [(0, 2), (2, 4), (4, 5)]
