@@ -24,7 +24,7 @@ class RowError(TensorError):
 
 
 class TensorWarning(UserWarning):
-    """A result that is not wrong, but is probably not what was meant."""
+    """A job that will cost more time, memory or disk than it need. A result that may be wrong is an error."""
 
 
 def warn(message: str) -> None:

@@ -1,5 +1,6 @@
 """Rows of token ids as text, with the trained ones marked."""
 
+import sys
 from collections.abc import Iterator
 from functools import cache
 from itertools import accumulate, pairwise
@@ -11,8 +12,9 @@ from numpy.typing import NDArray
 
 from beam_tensor.chunks.marks import IGNORED_LABEL
 from beam_tensor.cli.display import plural
+from beam_tensor.cli.failures import printable
 from beam_tensor.cli.values import shorten
-from beam_tensor.errors import TensorError, warn
+from beam_tensor.errors import TensorError
 from beam_tensor.steps.tokenize.tokenizer import Tokenizer, load_tokenizer
 from beam_tensor.storage.loader.arrays import DecodedRows
 from beam_tensor.storage.loader.tokens import Padding, holds_tokens, labels_of, padding_of, tokenizer_of
@@ -64,7 +66,7 @@ def token_readers(schema: pa.Schema, chosen: str | None) -> dict[str, TokenReade
                 if (tokenizer := load(noted["name"])).hash != noted["hash"]:
                     raise TensorError(f"The tokenizer {noted['name']} has changed since these tokens were made.")
             except TensorError as error:
-                warn(f"{error} Showing ids; --tokenizer names another.")
+                print(printable(f"{error} Showing ids; --tokenizer names another."), file=sys.stderr)
                 continue
         else:
             continue

@@ -122,4 +122,5 @@ def _with_arguments(job: Job, settled: list[dict[str, Any]]) -> Job:
         inputs={name: input._replace(steps=settle(input.steps)) for name, input in job.inputs.items()},
         steps=settle(job.steps),
         branches={name: settle(calls) for name, calls in job.branches.items()},
+        serve=settle(job.serve),
     )

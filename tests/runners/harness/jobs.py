@@ -16,7 +16,7 @@ CHUNK_BYTES = 200_000
 
 
 def preset(name):
-    return f"@{CHECKOUT / 'configs' / 'runners' / name}.args"
+    return f"@{name}"
 
 
 class Job:
