@@ -30,6 +30,7 @@ class Source(NamedTuple):
     paths: tuple[str, ...]
     format: str | None
     files: int
+    name: str = ""  # what `Concat` calls its rows
 
 
 @dataclass(frozen=True)

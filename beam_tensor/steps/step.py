@@ -192,7 +192,10 @@ class Lookup(Stage):
 
     @abstractmethod
     def ask(self, chunk: Chunk) -> tuple[Chunk, pa.Table]:
-        """Return the chunk as it is to wait, and at most one question for each of its rows, in their order."""
+        """Return the chunk as it is to wait, and at most one question for each of its rows, in their order.
+
+        If the router `measures`, there may be any number of questions.
+        """
 
     @abstractmethod
     def tell(self, chunk: Chunk, answers: pa.Table) -> Chunk:
