@@ -95,7 +95,8 @@ def _share(
 
 def _merge(estimators: _Estimators, chunk_bytes: int, spool: Spool, group: Group) -> list[bytes]:
     folds = {
-        name: _Fold(estimator.step.merge, chunk_bytes // len(estimators)) for name, estimator in estimators.items()
+        name: estimator.step.merger() or _Fold(estimator.step.merge, chunk_bytes // len(estimators))
+        for name, estimator in estimators.items()
     }
     for batch, name in map(read_block, group[1]):
         folds[name].add(batch)

@@ -19,7 +19,7 @@ from beam_tensor.plan.operations.map import Zip
 from beam_tensor.plan.operations.staged import Staged
 from beam_tensor.plan.settings import Settings
 from beam_tensor.plan.stages import Context, map_operation, router_node, stage_node
-from beam_tensor.steps.fitting import Fit, UsesFitted
+from beam_tensor.steps.fitting import Combiner, UsesFitted
 from beam_tensor.steps.planner import Fitted
 from beam_tensor.steps.step import Router, Stage, Step
 
@@ -69,7 +69,7 @@ class StepPlanner:
     def input(self, argument: str) -> Node:
         return self.use.read(argument, f"{self.label} {argument}".strip())
 
-    def fit(self, estimator: Fit[Any], rows: Any, name: str | None, extended: Fitted | None = None) -> Fitted:
+    def fit(self, estimator: Combiner, rows: Any, name: str | None, extended: Fitted | None = None) -> Fitted:
         require_finite(self.use.step.name, rows.facts)
         fingerprint = self._fingerprint(estimator)
         name = name or f"{PRIVATE}{self.use.step.name} {key_of(fingerprint, rows.key)[:8]}"
@@ -84,14 +84,21 @@ class StepPlanner:
         return Fitted(name, tables_of(self.use.step.name, [rows])[name])
 
     def zip(self, rows: Any, stage: UsesFitted[Any], table: Fitted) -> Node:
-        if table.name in rows.facts.fitted and self.fitted_before(rows, table.name) != table:
-            raise TensorError(
-                f"{self.use.step.name}: {table.name!r} has been fitted already, and both would be saved under that "
-                "name. Give the column another name with Select."
-            )
-        map = map_operation(self._context(stage), stage, rows.facts)
-        zip = Zip(label=map.label, cut=map.cut, need=map.need, maps=(map,), table_names=(table.name,))
-        return self._added(Node.of(zip, rows, table.node), map)
+        return self.zip_all(rows, [(stage, table)])
+
+    def zip_all(self, rows: Any, uses: Sequence[tuple[UsesFitted[Any], Fitted]]) -> Node:
+        maps, facts = [], rows.facts
+        for stage, table in uses:
+            if table.name in rows.facts.fitted and self.fitted_before(rows, table.name) != table:
+                raise TensorError(
+                    f"{self.use.step.name}: {table.name!r} has been fitted already, and both would be saved under that "
+                    "name. Give the column another name with Select."
+                )
+            maps.append(map_operation(self._context(stage), stage, facts))
+            facts = maps[-1].facts(facts)
+        first, names = maps[0], tuple(table.name for _, table in uses)
+        zip = Zip(label=first.label, cut=first.cut, need=first.need, maps=tuple(maps), table_names=names)
+        return self._added(Node.of(zip, rows, *dict.fromkeys(table.node for _, table in uses)), maps[-1])
 
     def branch(self, name: str) -> "StepPlanner":
         return replace(self._named(name), branch_name=name)
@@ -112,7 +119,7 @@ class StepPlanner:
         self.account = replace(account, is_first_stage=False)
         return Context(self.label, self._fingerprint(stage), account, use.settings.cut, step.needs_order)
 
-    def _fingerprint(self, stage: Stage) -> str:
+    def _fingerprint(self, stage: Stage | Combiner) -> str:
         return key_of(self.fingerprint, next(self.numbers), type(stage).__name__)
 
     def _added(self, node: Node, op: Any = None) -> Node:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from beam_tensor.arguments import check_name
+from beam_tensor.arguments import check_names
 from beam_tensor.arrow.bfloat16 import DTYPE, as_bfloat16, is_bfloat16
 from beam_tensor.arrow.elements import as_elements
 from beam_tensor.arrow.ragged import allocate
@@ -41,16 +41,17 @@ class Scaling:
 
 class NormalizeStep(Fit[Scaling]):
     name = "Normalize"
+    shared = False
     _loaded_features = 0
 
     def __init__(
         self,
-        column: str,
+        column: str | Sequence[str],
         where: str | None = None,
         fit_on: str | None = None,
         load: str | os.PathLike[str] | None = None,
     ) -> None:
-        self.columns = (check_name("Normalize: column", column),)
+        self.columns = check_names("Normalize: column", column)
         super().__init__(where, fit_on, load)
 
     def check_fitted(self, schema: pa.Schema, rows: int) -> None:
@@ -151,7 +152,7 @@ class NormalizeStep(Fit[Scaling]):
         present = (np.ones(len(cells.items), bool) if real is None else real).reshape(-1, cells.features).any(axis=0)
         if len(lacking := np.flatnonzero(present & ~scaling.counted if len(scaling.counted) else present)):
             what = repr(self.columns[0]) + (f", feature {lacking[0]}," if scaling.counted.any() else "")
-            mend = "Check `where` and `fit_on`." if self.learns else "Set `load` to another file."
+            mend = self.mend_for_nothing_counted
             raise TensorError(f"Normalize: no value of {what} was counted, so it has no mean. {mend}")
 
     def _mismatch(self, features: int, other: str) -> TensorError:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from beam_tensor.chunks.facts import Facts
 
 if TYPE_CHECKING:
-    from beam_tensor.steps.fitting import Fit, UsesFitted
+    from beam_tensor.steps.fitting import Combiner, UsesFitted
     from beam_tensor.steps.step import Router, Stage
 
 
@@ -42,7 +42,7 @@ class Planner(Protocol):
     def input(self, argument: str) -> Rows:
         """Return the rows that one of the step's arguments names: a path, an input's arguments or a PCollection."""
 
-    def fit(self, estimator: "Fit[Any]", rows: Rows, name: str | None, extended: Fitted | None = None) -> Fitted:
+    def fit(self, estimator: "Combiner", rows: Rows, name: str | None, extended: Fitted | None = None) -> Fitted:
         """Fit a table. It is saved with the output under `name`, unless that is None."""
 
     def load(self, stage: "UsesFitted[Any]", path: str, name: str | None) -> Fitted:
@@ -54,8 +54,16 @@ class Planner(Protocol):
     def zip(self, rows: Rows, stage: "UsesFitted[Any]", table: Fitted) -> Rows:
         """Apply a stage that needs a fitted table."""
 
+    def zip_all(self, rows: Rows, uses: Sequence[tuple["UsesFitted[Any]", Fitted]]) -> Rows:
+        """Apply such stages in turn, for one wait. Only the last may drop rows."""
+
     def branch(self, name: str) -> "Planner":
         """Return the planner for one of several named outputs."""
 
     def aside(self, name: str) -> "Planner":
         """Return a planner for rows that are only the step's means, and that its entry in the report leaves out."""
+
+
+def holds_rows(argument: Any) -> bool:
+    """Tell a PCollection from a path, without importing Beam."""
+    return hasattr(argument, "pipeline")

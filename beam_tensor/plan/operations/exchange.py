@@ -130,5 +130,7 @@ def _end_to_end(inputs: list[Facts]) -> Facts:
         most_rows=None if most_rows is None else int(most_rows),
         grown=any(facts.grown for facts in inputs),
         fitted=tuple(dict.fromkeys(name for facts in inputs for name in facts.fitted)),
+        fitted_on_all_rows=tuple(dict.fromkeys(fit for facts in inputs for fit in facts.fitted_on_all_rows)),
+        hashed_sides=frozenset().union(*(facts.hashed_sides for facts in inputs)),
         varies_in_copies=frozenset().union(*varying) if varying else None,
     )

@@ -12,7 +12,7 @@ from beam_tensor.chunks.facts import Facts
 from beam_tensor.plan.graph import Operation
 from beam_tensor.plan.operations.sources import Load, load_table
 from beam_tensor.plan.settings import Settings
-from beam_tensor.steps.fitting import Fit as FitStep
+from beam_tensor.steps.fitting import Combiner
 
 # A merger answers for the keys of this many chunks' bytes of input.
 _CHUNKS_PER_MERGER = 2
@@ -22,7 +22,7 @@ _LEAST_MERGERS, _MERGERS_FOR_UNKNOWN_SIZE = 4, 32
 class Estimator(NamedTuple):
     """One step's part of a fit."""
 
-    step: FitStep[Any]
+    step: Combiner
     name: str  # of its table
     fingerprint: str
     # The columns that it reads, or None if that is not known.

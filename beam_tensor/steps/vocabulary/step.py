@@ -1,9 +1,9 @@
 """Fitting a vocabulary, and replacing values with its ids."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,27 +14,34 @@ from beam_tensor.arguments import check_choice, check_count, check_flag, check_n
 from beam_tensor.arrow.ragged import Indices, allocate, combined
 from beam_tensor.arrow.value_index import ValueIndex, hash_of
 from beam_tensor.chunks import marks
-from beam_tensor.chunks.accounting import drop_rows
 from beam_tensor.chunks.cells import Cells, open_cells
 from beam_tensor.chunks.chunk import Chunk
+from beam_tensor.chunks.facts import Facts
 from beam_tensor.chunks.numeric_ids import require_distinct_ids
-from beam_tensor.errors import RowError, TensorError
-from beam_tensor.steps.fitting import Fit
+from beam_tensor.chunks.tally import Tally, count_details
+from beam_tensor.errors import TensorError
+from beam_tensor.steps.fitting import LINE, Fit
+from beam_tensor.steps.ids import id_column
 from beam_tensor.steps.partitioning import receivers_by_hash
+from beam_tensor.steps.planner import Fitted, Planner, Rows
 from beam_tensor.steps.vocabulary import table
 from beam_tensor.steps.vocabulary.counting import add_counts, count_values, join
 from beam_tensor.steps.vocabulary.table import LEAST_ID, MOST_ID, NULL_ID, PADDING_ID, UNKNOWN_ID
+from beam_tensor.steps.vocabulary.unknown import DropUnknown, drop_unknown, ids_beside, refuse_unknown, require_scalar
 from beam_tensor.steps.vocabulary.values import as_values, cast_values, shared_type
 
 # Values are taken this many at a time, since each needs some 50 bytes meanwhile, however small it is.
 _BLOCK = 1 << 20
 # Spreads a 32-bit hash over 64 bits.
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
+# The counts of an extended vocabulary do not show whether this job added any, so its schema's metadata does.
+_COUNTED_ROWS, _COUNTED_NO_ROW = ({b"beam_tensor.counted": answer} for answer in (b"true", b"false"))
 
 
 class Encoder:
     def __init__(self, vocabulary: pa.Table) -> None:
         self.is_empty = not vocabulary.num_rows
+        self.counted_no_row = vocabulary.schema.metadata == _COUNTED_NO_ROW
         self._type = vocabulary.field("value").type
         self._index = ValueIndex(combined(vocabulary.column("value")))
         self._ids = np.append(vocabulary.column("id").to_numpy(), np.int32(UNKNOWN_ID))
@@ -57,6 +64,10 @@ class VocabularyStep(Fit[Encoder]):
     has_many_keys = bounded_growth = True
     # The type of the values in the vocabulary that is being extended.
     _loaded_type = pa.null()
+    # The type that the lines of a text file are read as.
+    _line_type = pa.string()
+    # Whether the ids go beside the values, for `DropUnknown`.
+    _keeps_values = False
 
     def __init__(
         self,
@@ -69,8 +80,11 @@ class VocabularyStep(Fit[Encoder]):
         fit_on: str | None = None,
         load: str | os.PathLike[str] | None = None,
         extend: bool = False,
+        *,
+        shared: bool = True,
     ) -> None:
         self.columns = check_names("Vocabulary: columns", columns)
+        self.shared = check_flag("Vocabulary: shared", shared)
         self.min_count = check_count("Vocabulary: min_count", min_count)
         self.max_size = None if max_size is None else check_count("Vocabulary: max_size", max_size)
         self.first_id = check_count("Vocabulary: first_id", first_id, least=LEAST_ID)
@@ -81,7 +95,23 @@ class VocabularyStep(Fit[Encoder]):
         super().__init__(where, fit_on, load, extend)
         self.refuse_unless_learning(min_count=min_count > 1, max_size=bool(max_size), first_id=first_id > LEAST_ID)
 
+    def parts(self, schema: pa.Schema | None) -> list[Self]:
+        parts = super().parts(schema)
+        for part in parts:
+            if self.unknown == "drop" and len(parts) > 1:
+                part.unknown, part.keeps_rows, part._keeps_values = "keep", True, True
+            if self.load is not None and (empty := Facts(schema).empty_chunk()) is not None:
+                type = part._type_of([open_cells(self.name, empty, name) for name in part.columns])
+                part._line_type = pa.string() if pa.types.is_null(type) else type
+        return parts
+
+    def applied(self, planner: Planner, rows: Rows, uses: list[tuple[Any, Fitted]]) -> Rows:
+        rows = planner.zip_all(rows, uses)
+        return planner.run(rows, [DropUnknown(self.columns)]) if uses[0][0]._keeps_values else rows
+
     def check_fitted(self, schema: pa.Schema, rows: int) -> None:
+        if schema.names == [LINE]:
+            schema = table.from_lines(pa.array([], pa.string()), self._line_type).schema
         table.check_saved(schema, rows)
         nothing = pa.nulls(0, schema.field("value").type)
         self._loaded_type = as_values(schema.field("value"), getattr(nothing, "storage", nothing)).type
@@ -89,7 +119,8 @@ class VocabularyStep(Fit[Encoder]):
             raise TensorError(f"It has {rows:,} values, which all keep their ids. Raise `max_size` to at least that.")
 
     def restore(self, loaded: pa.Table) -> pa.Table:
-        return table.restore(loaded)
+        is_text = loaded.schema.names == [LINE]
+        return table.restore(table.from_lines(combined(loaded.column(LINE)), self._line_type) if is_text else loaded)
 
     def summarise(self, chunk: Chunk) -> pa.Table:
         rows = self.counted_rows(chunk)
@@ -99,7 +130,8 @@ class VocabularyStep(Fit[Encoder]):
             for start, values in _blocks(cells):
                 real = values if cells.real is None else values.filter(cells.real[start : start + len(values)])
                 counts.append(count_values(cast_values(f"column {cells.field.name!r}", real.drop_null(), type)))
-        return add_counts(counts)
+        has_counted = len(chunk) > 0 if rows is None else bool(rows.any())
+        return add_counts(counts).replace_schema_metadata(_COUNTED_ROWS if has_counted else None)
 
     def summarise_loaded(self, loaded: pa.Table) -> pa.Table:
         return loaded
@@ -108,7 +140,7 @@ class VocabularyStep(Fit[Encoder]):
         return receivers_by_hash(hash_of(combined(summary.column("value"))).astype(np.uint64) * _SPREAD, mergers)
 
     def merge(self, summaries: list[pa.Table]) -> pa.Table:
-        return add_counts(summaries)
+        return _marked_as(summaries, add_counts(summaries))
 
     def select(self, summaries: list[pa.Table]) -> pa.Table:
         settled, new = _settled_and_new(join(summaries))
@@ -118,7 +150,7 @@ class VocabularyStep(Fit[Encoder]):
             new = table.by_rank(new, room)
         selected = pa.concat_tables([settled, new])
         table.check_size(selected.num_rows, selected.column("value").nbytes)
-        return selected
+        return _marked_as(summaries, selected)
 
     def finish(self, summary: pa.Table | None) -> pa.Table:
         settled, new = _settled_and_new(count_values(pa.nulls(0)) if summary is None else summary)
@@ -126,9 +158,10 @@ class VocabularyStep(Fit[Encoder]):
         if first + new.num_rows - 1 > MOST_ID:
             raise TensorError(f"Vocabulary: {new.num_rows:,} ids from {first:,} do not fit int32. Lower `first_id`.")
         new = table.by_rank(new).set_column(1, "id", pa.array(np.arange(new.num_rows, dtype=np.int32) + first))
-        if settled.num_rows:
-            return pa.concat_tables([settled.take(np.argsort(settled.column("id"))), new]).combine_chunks()
-        return new
+        if not settled.num_rows:
+            return new.replace_schema_metadata()
+        extended = pa.concat_tables([settled.take(np.argsort(settled.column("id"))), new]).combine_chunks()
+        return extended.replace_schema_metadata(None if settled.schema.metadata == _COUNTED_ROWS else _COUNTED_NO_ROW)
 
     def prepare(self, fitted: pa.Table) -> Encoder:
         return Encoder(fitted)
@@ -137,30 +170,41 @@ class VocabularyStep(Fit[Encoder]):
         columns = [open_cells(self.name, chunk, name) for name in self.columns]
         self._type_of(columns)
         result, unknown = chunk.table, np.zeros(len(chunk), bool)
-        ids = [np.zeros(0, np.int32) if encoder is None else encoder.ids_of(cells) for cells in columns]
-        for cells, found in zip(columns, ids, strict=True):
-            # Here, and not when it is fitted, so that an input without values is no error.
-            if encoder is not None and encoder.is_empty and (found == UNKNOWN_ID).any():
-                raise TensorError(
-                    f"Vocabulary: no value of {self.columns[0]!r} was kept, so all would be unknown. "
-                    + ("Check `where`, `fit_on` and `min_count`." if self.learns else "Set `load` to another file.")
-                )
+        tally: Tally = Counter()
+        for cells in columns:
+            ids = np.zeros(0, np.int32) if encoder is None else encoder.ids_of(cells)
+            values, unknowns = np.count_nonzero(ids >= UNKNOWN_ID), np.count_nonzero(ids == UNKNOWN_ID)
+            if encoder is not None and values:
+                self._require_counted(encoder)
+            name = cells.field.name
+            tally += count_details("values", {name: values}) + count_details("unknown", {name: unknowns})
             if self.unknown == "error":
-                _refuse_unknown(cells, found)
-            elif self.unknown == "drop":
-                _require_scalar(cells)
-                unknown |= found == UNKNOWN_ID
-            array = cells.nest(pa.array(found))
-            changes = dict.fromkeys([*marks.of_items(cells.field), marks.PAD_VALUE]) | {
-                marks.VOCABULARY: self.columns[0]
-            }
-            field = marks.with_marks(cells.field.with_type(array.type), changes)
-            result = result.set_column(result.schema.get_field_index(field.name), field, array)
-        if self.unknown != "drop":
-            return chunk.with_table(result)
-        # Dead letters have the values, not the ids.
-        kept = drop_rows(chunk.with_table(result), unknown, f"Vocabulary: unknown value in {self.label}")
-        return replace(kept, dropped=(*kept.dropped[:-1], kept.dropped[-1]._replace(chunk=chunk)))
+                refuse_unknown(cells, ids)
+            elif self.drops_rows:
+                require_scalar(cells)
+                unknown |= ids == UNKNOWN_ID
+            field, array = id_column(cells, ids, {marks.VOCABULARY: self.columns[0]})
+            if self._keeps_values:
+                result = result.append_column(field.with_name(ids_beside(name)), array)
+            else:
+                result = result.set_column(result.schema.get_field_index(name), field, array)
+        chunk = chunk.with_counts(tally)
+        return (
+            drop_unknown(chunk, result, unknown, self.columns) if self.unknown == "drop" else chunk.with_table(result)
+        )
+
+    def _require_counted(self, encoder: Encoder) -> None:
+        """This is checked at the first value to encode, so that an input without values is no error."""
+        if encoder.is_empty:
+            raise TensorError(
+                f"Vocabulary: no value of {self.columns[0]!r} was kept, so all would be unknown. "
+                + ("Check `where`, `fit_on` and `min_count`." if self.learns else "Set `load` to another file.")
+            )
+        if encoder.counted_no_row:
+            raise TensorError(
+                f"Vocabulary: no row was counted, so the vocabulary of {self.columns[0]!r} was not extended. "
+                "Check `where` and `fit_on`, or leave them and `extend` out to use it as it is."
+            )
 
     def _type_of(self, columns: Sequence[Cells]) -> pa.DataType:
         for cells in columns:
@@ -182,19 +226,6 @@ def _settled_and_new(summary: pa.Table) -> tuple[pa.Table, pa.Table]:
     return (summary.slice(0, 0), summary) if is_new.all() else (summary.filter(~is_new), summary.filter(is_new))
 
 
-def _refuse_unknown(cells: Cells, ids: NDArray[np.int32]) -> None:
-    if len(unknown := np.flatnonzero(ids == UNKNOWN_ID)):
-        value = repr(cells.items[unknown[0]].as_py())[:80]
-        raise RowError(
-            cells.row_of_value(unknown[0]),
-            f"Vocabulary: column {cells.field.name!r} has the unknown value {value}",
-            f"Set `unknown` to keep{'' if cells.lists else ' or drop'}.",
-        )
-
-
-def _require_scalar(cells: Cells) -> None:
-    if cells.lists:
-        raise TensorError(
-            f"Vocabulary: `unknown: drop` drops rows, and column {cells.field.name!r} holds lists. "
-            "Put Vocabulary before Group, or set `unknown` to keep."
-        )
+def _marked_as(summaries: list[pa.Table], joined: pa.Table) -> pa.Table:
+    has_counted = any(summary.schema.metadata == _COUNTED_ROWS for summary in summaries)
+    return joined.replace_schema_metadata(_COUNTED_ROWS if has_counted else None)

@@ -21,12 +21,23 @@ def vocabulary_table(values: pa.Array, ids: np.ndarray, counts: np.ndarray) -> p
     return pa.table({"value": values, "id": pa.array(ids, pa.int32()), "count": pa.array(counts, pa.int64())})
 
 
+def from_lines(lines: pa.Array, type: pa.DataType) -> pa.Table:
+    """Number the values of a text file in the order of its lines. It has no counts."""
+    try:
+        values = lines.cast(type)
+    except pa.ArrowException as error:
+        raise TensorError(
+            f"The column holds {type}, and the file's lines do not ({error}). Put one such value on each line."
+        ) from None
+    return vocabulary_table(values, LEAST_ID + np.arange(len(lines)), np.zeros(len(lines), np.int64))
+
+
 def check_size(values: int, size: int = 0) -> None:
     if values > MAX_VALUES or size > MAX_BYTES:
         limit = f"{MAX_VALUES:,} values" if values > MAX_VALUES else format_bytes(MAX_BYTES)
         raise TensorError(
             f"The vocabulary would pass the limit of {limit}, and every worker must hold all of it. "
-            "Raise `min_count`, set `max_size`, or hash the values into buckets with Compute."
+            "Raise `min_count`, set `max_size`, or use Hash in its place."
         )
 
 
