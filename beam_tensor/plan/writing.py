@@ -23,7 +23,7 @@ def sink_node(destination: Destination, members: Sequence[Node], label: str, set
     for output, rows in zip(destination.members, members, strict=True):
         require_finite(_STEP, rows.facts)
         if rows.facts.schema is not None:
-            check_storable(output.format, rows.facts.schema)
+            check_storable(output.format, rows.facts.schema, rows.facts.batched)
     givers = tables_of(_STEP, members)
     saved = {name: name for name in givers if not name.startswith(PRIVATE)}
     saved |= _loaded_from(destination, givers, saved)

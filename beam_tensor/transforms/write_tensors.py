@@ -21,22 +21,22 @@ from beam_tensor.storage.outputs.step import WriteStep
 class WriteTensors(Transform):
     """Write `part-00000000.<format>`, ... in row order, and then `_manifest.json`, which marks the output finished.
 
-    `format` is "parquet", "arrow", "safetensors" or "megatron". A batch never spans two shards. A finished output is
-    replaced only with `overwrite`, and stays whole until the new shards are all written. The result is a PCollection
-    of one dict: the manifest.
+    `format` is "parquet", "arrow", "safetensors", "megatron", "jsonl" or "tfrecord". The last two are compressed as
+    "jsonl.gz" and "tfrecord.gz". A batch never spans two shards. A finished output is replaced only with `overwrite`,
+    and stays whole until the new shards are all written. The result is a PCollection of one dict: the manifest.
 
     Each chunk becomes one shard, unless `shard_bytes` is set. Chunks are then joined into even shards of up to that
     size. For "megatron" the default is 4 GiB.
 
     A dict of PCollections goes to a folder for each name, and is committed as one. The result then has each manifest
-    under its name.
+    under its name, and `format` may be a dict by the same names.
     """
 
     is_job_step = False
     __init__ = arguments_of(WriteStep)
 
     def display_data(self) -> dict[str, Any]:
-        return {"path": self.step.folder, "format": self.step.format, "overwrite": self.step.overwrite}
+        return {"path": self.step.folder, "format": str(self.step.format), "overwrite": self.step.overwrite}
 
     def add_to(self, builder: Builder, rows: Any, label: str) -> Applied:
         if isinstance(rows, Mapping):
@@ -46,7 +46,7 @@ class WriteTensors(Transform):
         else:
             raise TensorError("WriteTensors takes a PCollection, or a dict of them by name.")
         run = uuid.uuid4().hex[:12]
-        destination = Destination(self.step.folder, tuple(self.step.output(name, run) for name in named))
+        destination = Destination(self.step.folder, self.step.outputs(named, run))
         return Applied(sink_node(destination, list(named.values()), label, builder.settings))
 
     def finish(self, pcoll: beam.PCollection) -> beam.PCollection:

@@ -7,9 +7,10 @@ from collections import defaultdict
 from collections.abc import Sequence, Set
 
 from beam_tensor.errors import TensorError
-from beam_tensor.storage.outputs.folders import TEMPORARY, check_root
+from beam_tensor.storage.outputs.folders import TEMPORARY, check_root, is_surely_a_shard
 from beam_tensor.storage.outputs.formats import FORMATS
 from beam_tensor.storage.outputs.manifest import MANIFEST, SHARD_NAME, read_manifest
+from beam_tensor.storage.outputs.ownership import JOURNAL
 from beam_tensor.storage.outputs.root_record import ROOT_RECORD
 from beam_tensor.storage.store import Entry, Store
 
@@ -65,7 +66,9 @@ def _is_companion(name: str) -> bool:
 
 def _check_output(store: Store, folder: str, files: dict[str, Entry], complete: bool) -> None:
     if not store.file(f"{folder}/{MANIFEST}"):
-        if complete or any(entry.path.startswith(f"{folder}/{TEMPORARY}") for entry in store.walk(folder)):
+        working = (f"{folder}/{TEMPORARY}", f"{folder}/{JOURNAL}")
+        is_ours = complete and any(map(is_surely_a_shard, files))
+        if is_ours or any(entry.path.startswith(working) for entry in store.walk(folder)):
             raise _unfinished(folder)
         return
     sizes = {file.name: file.bytes for shard in read_manifest(store, folder).shards for file in shard.files}

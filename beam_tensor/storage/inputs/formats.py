@@ -19,7 +19,7 @@ FORMATS: dict[str, InputFormat] = {"parquet": parquet, "arrow": ipc, "shard": sh
 def format_of(file: FileSource) -> str:
     if file.options.format:
         return "csv" if file.options.format == "tsv" else file.options.format
-    if shards.is_shard(file.path):
+    if shards.is_shard(file):
         return "shard"
     with file.open() as source:
         head = source.read(8)

@@ -1,4 +1,4 @@
-"""Reading an output whose shards have no schema of their own, as Megatron's. Its manifest describes them."""
+"""Reading an output whose shards have no schema of their own, as in JSON Lines. Its manifest describes them."""
 
 import posixpath
 from collections.abc import Hashable, Iterator
@@ -10,14 +10,19 @@ import pyarrow as pa
 
 from beam_tensor.errors import TensorError
 from beam_tensor.storage.inputs.fragments import FileMetadata, FileSource, Fragment, ParallelMap, only_rows
-from beam_tensor.storage.outputs.formats import FORMATS
+from beam_tensor.storage.outputs.formats import FORMATS, RECORD_SUFFIXES
 from beam_tensor.storage.outputs.manifest import MANIFEST, SHARD_NAME, Manifest, Shard, read_manifest
 
 _SUFFIXES = (FORMATS["megatron"].suffix, FORMATS["safetensors"].suffix)
 
 
-def is_shard(path: str) -> bool:
-    return path.endswith(_SUFFIXES) and SHARD_NAME.match(posixpath.basename(path)) is not None
+def is_shard(file: FileSource) -> bool:
+    folder, name = posixpath.split(file.path)
+    if not SHARD_NAME.match(name):
+        return False
+    if name.endswith(RECORD_SUFFIXES):  # these can be read without a manifest too
+        return not file.options.json_columns and file.store.file(f"{folder}/{MANIFEST}") is not None
+    return name.endswith(_SUFFIXES)
 
 
 def describe(file: FileSource, fragment_bytes: int, map: ParallelMap) -> FileMetadata:

@@ -25,7 +25,7 @@ from beam_tensor.storage.store import ReadableStore, is_url
 _CHEAP_BLOCKS = 1024
 # The footer of a joined shard describes all of its blocks, and takes long to decode.
 _HELD_FOOTERS = 64
-# Decoded pages, or blocks fetched whole: enough for a few threads that read in order.
+# Decoded pages, or blocks fetched or parsed whole: enough for a few threads that read in order.
 _HELD_DECODED = 4
 # Reading in order decodes about this many bytes of Parquet's rows at once, unless it steps over several batches.
 _READ_AHEAD_BYTES, _LONGEST_STEP = 2 << 20, 4
@@ -51,7 +51,7 @@ class _Files:
         index, block = self.blocks[number]
         listed = self._manifest.shards[index]
         with self._open(index) as files:
-            if self._format.mappable:
+            if self._manifest.format != "parquet":
                 if listed.joined:
                     table = self._format.read_block(files, self._schema, block)
                 else:
@@ -148,7 +148,8 @@ class Shards:
                 f"{folder}/{MANIFEST} is damaged (its totals are not those of its shards). "
                 "Run its job again with overwrite."
             )
-        fetched = is_url(folder) and FORMATS[manifest.format].mappable
+        format = FORMATS[manifest.format]
+        fetched = format.is_records or (is_url(folder) and format.mappable)
         # lru_cache and deque are safe among threads, and hold no lock that a fork could copy.
         self._block = lru_cache(_HELD_DECODED if fetched else _CHEAP_BLOCKS)(self._files.block)
         self._decoded: deque[tuple[DecodedRows | DecodedTensors, int]] = deque(maxlen=_HELD_DECODED)

@@ -13,6 +13,9 @@ class Block(NamedTuple):
     start: int  # its first row in the shard
     rows: int
     batches: int
+    # Where it lies, in a format whose files do not say.
+    first_byte: int = 0
+    bytes: int = 0
 
 
 class Piece(Protocol):

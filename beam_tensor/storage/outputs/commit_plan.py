@@ -98,7 +98,7 @@ def _plan_output(output: Output, staged: StagedOutput, provenance: Mapping[str, 
         moves += [Move(file.name, name, file.checksum) for name, file in files.items()]
         first, *others = ({"name": name, "bytes": file.size, "checksum": file.checksum} for name, file in files.items())
         counts = {"rows": shard.summary.rows, "batches": shard.summary.batches or 0}
-        joined = [{"rows": rows, "batches": batches} for rows, batches in shard.blocks]
+        joined = [{"rows": rows, "batches": batches, "bytes": size} for rows, batches, size in shard.blocks]
         shards.append(Shard.model_validate({**first, **counts, "companions": others, "joined": joined}))
     if staged.input_list:
         moves.append(Move(staged.input_list.name, INPUT_LIST, staged.input_list.checksum))

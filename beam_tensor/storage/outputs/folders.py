@@ -4,8 +4,9 @@ import posixpath
 from collections.abc import Iterable
 
 from beam_tensor.errors import TensorError
-from beam_tensor.storage.outputs.formats import SUFFIXES
+from beam_tensor.storage.outputs.formats import RECORD_SUFFIXES, SUFFIXES
 from beam_tensor.storage.outputs.manifest import MANIFEST, SHARD_NAME, Manifest, read_manifest
+from beam_tensor.storage.outputs.ownership import JOURNAL
 from beam_tensor.storage.outputs.root_record import FITTED, read_root_record
 from beam_tensor.storage.store import Entry, ReadableStore, explained, is_hidden
 
@@ -21,16 +22,22 @@ def output_folders(files: Iterable[Entry]) -> list[str]:
             folder
             for folder, name in places
             if name == MANIFEST
-            or SHARD_NAME.match(name)
+            or is_surely_a_shard(name)
+            or name.startswith(JOURNAL)
             or (name.startswith(TEMPORARY) and not folder.endswith(f"/{FITTED}"))
         }
     )
 
 
+def is_surely_a_shard(name: str) -> bool:
+    """Other programs write part-00000000.jsonl too, so only a manifest makes such a file ours."""
+    return SHARD_NAME.match(name) is not None and not name.endswith(RECORD_SUFFIXES)
+
+
 def looks_like_data(relative_path: str) -> bool:
     """Tell whether a reader of a folder would take rows from this file, unlike a note or a marker."""
-    name, suffixes = posixpath.basename(relative_path).lower(), (".jsonl", *SUFFIXES)
-    return not is_hidden(relative_path) and (name.startswith("part-") or name.endswith(suffixes))
+    name = posixpath.basename(relative_path).lower()
+    return not is_hidden(relative_path) and (name.startswith("part-") or name.endswith(SUFFIXES))
 
 
 def open_manifest(store: ReadableStore, folder: str) -> Manifest:

@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from beam_tensor.arrow.ragged import Indices
-from beam_tensor.storage.outputs import arrow, megatron, parquet, safetensors
+from beam_tensor.storage.outputs import arrow, jsonl, megatron, parquet, safetensors
 from beam_tensor.storage.outputs.blocks import Block, Pieces
 from beam_tensor.storage.outputs.parquet.schema import stored_schema as stored_in_parquet
+from beam_tensor.storage.outputs.records import RecordShards
 
 # In a shard's own metadata: its batches, as JSON pairs of [rows in a batch, how many such batches follow].
 BATCH_ROWS = b"beam_tensor.batch_rows"
@@ -34,11 +35,18 @@ class ShardFormat(NamedTuple):
     stored_schema: Callable[[pa.Table], pa.Schema] = attrgetter("schema")
     # Whether `read` gives views of a mapped file, with nothing to decode.
     mappable: bool = True
+    # Whether a file is one record after another, as other programs write too. See `records.py`.
+    is_records: bool = False
 
     @property
     def suffix(self) -> str:
         """That of the file which names the shard."""
         return next(iter(self.writers))
+
+
+def _of_records(shards: RecordShards) -> ShardFormat:
+    writers, joiners = {shards.suffix: shards.write}, {shards.suffix: shards.join}
+    return ShardFormat(writers, joiners, shards.read_block, shards.read, mappable=False, is_records=True)
 
 
 FORMATS = {
@@ -64,7 +72,9 @@ FORMATS = {
         megatron.read,
         megatron.stored_schema,
     ),
+    **{name: _of_records(RecordShards(name, jsonl.encode, jsonl.decode)) for name in ("jsonl", "jsonl.gz")},
 }
+RECORD_SUFFIXES = tuple(format.suffix for format in FORMATS.values() if format.is_records)
 SUFFIXES = tuple(suffix for format in FORMATS.values() for suffix in format.writers)
 
 

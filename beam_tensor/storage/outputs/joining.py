@@ -69,7 +69,11 @@ def join(store: Store, output: Output, group: Sequence[StagedShard]) -> StagedSh
         stage_file(store, output.folder, output.run, partial(write, pieces, schema))
         for write in FORMATS[output.format].joiners.values()
     )
-    blocks = tuple((shard.summary.rows, shard.summary.batches or 0) for shard in filled)
+    is_records = FORMATS[output.format].is_records
+    blocks = tuple(
+        (shard.summary.rows, shard.summary.batches or 0, shard.files[0].size if is_records else None)
+        for shard in filled
+    )
     return replace(first, files=files, metadata=schema.metadata, blocks=blocks)
 
 

@@ -39,6 +39,11 @@ class ShardFile(File):
 class BlockCounts(Record):
     rows: NonNegativeInt
     batches: NonNegativeInt
+    bytes: NonNegativeInt | None = None  # only in a format whose files do not say where a block lies
+
+    @model_serializer(mode="wrap")
+    def _without_nulls(self, dump: Any) -> Any:
+        return {key: value for key, value in dump(self).items() if value is not None}
 
 
 class Shard(ShardFile):
@@ -55,7 +60,11 @@ class Shard(ShardFile):
     def blocks(self) -> list[Block]:
         parts: Sequence[BlockCounts | Shard] = self.joined or [self]
         starts = list(accumulate((part.rows for part in parts), initial=0))
-        return [Block(number, starts[number], part.rows, part.batches) for number, part in enumerate(parts)]
+        first_bytes = list(accumulate((part.bytes or 0 for part in parts), initial=0))
+        return [
+            Block(number, starts[number], part.rows, part.batches, first_bytes[number], part.bytes or 0)
+            for number, part in enumerate(parts)
+        ]
 
     @model_validator(mode="after")
     def _check_blocks(self) -> Self:

@@ -22,6 +22,7 @@ from beam_tensor.chunks.summary import Summary, summarise
 from beam_tensor.errors import TensorError
 from beam_tensor.storage.outputs.folders import TEMPORARY
 from beam_tensor.storage.outputs.formats import FORMATS, batch_metadata, batch_offsets
+from beam_tensor.storage.outputs.records import no_batches
 from beam_tensor.storage.store import Store, explained, is_url
 
 
@@ -46,7 +47,7 @@ class StagedShard:
     stored: PortableSchema
     files: tuple[StagedFile, ...]
     metadata: Mapping[bytes, bytes] | None = None  # of the shard's schema, which holds its batches
-    blocks: tuple[tuple[int, int], ...] = ()  # the rows and batches of each, if it was joined
+    blocks: tuple[tuple[int, int, int | None], ...] = ()  # the rows, batches and bytes of each, if it was joined
 
 
 @contextmanager
@@ -56,8 +57,10 @@ def writing(folder: str) -> Iterator[None]:
         yield
 
 
-def check_storable(format: str, schema: pa.Schema) -> None:
-    """Refuse a column that the format cannot hold, by writing it with no rows."""
+def check_storable(format: str, schema: pa.Schema, batched: bool = False) -> None:
+    """Refuse what the format cannot hold, by writing it with no rows."""
+    if batched and FORMATS[format].is_records:
+        raise no_batches(format)
     if _failure_to_store(format, schema) is None:
         return
     for field in schema:

@@ -42,6 +42,8 @@ TABLE = pa.table(
 
 def table_for(format):
     text = pa.array([None if row % 5 else "é" * row for row in ROWS])
+    if format.startswith("tfrecord"):
+        return TABLE.select(["x", "flag", "grid"]).append_column("text", text)
     return {"megatron": TABLE.select(["x"]), "safetensors": TABLE}.get(format, TABLE.append_column("text", text))
 
 
@@ -72,7 +74,7 @@ def test_the_last_shard_is_as_large_as_the_others():
 @pytest.mark.parametrize("shard_bytes", [1, 9000, 1 << 30])
 @pytest.mark.parametrize("format", FORMATS)
 def test_our_readers_find_the_same_rows_and_batches(tmp_path, format, shard_bytes):
-    table, batch = table_for(format), None if format == "megatron" else 4
+    table, batch = table_for(format), None if format == "megatron" or FORMATS[format].is_records else 4
     small = write_output(tmp_path / "small", table, format, 10, batch)
     joined = write_output(tmp_path / "joined", table, format, 10, batch, shard_bytes)
     manifest = read_manifest(STORE, str(joined))
@@ -87,7 +89,7 @@ def test_our_readers_find_the_same_rows_and_batches(tmp_path, format, shard_byte
     ours, theirs = (bt.open_dataset(folder, columns=["x"], **size) for folder in (joined, small))
     order = random.Random(0).sample(range(len(theirs)), len(theirs))
     assert [list(map(list, ours[at]["x"])) for at in order] == [list(map(list, theirs[at]["x"])) for at in order]
-    if format in ("parquet", "arrow"):
+    if format in ("parquet", "arrow") or FORMATS[format].is_records:
         assert read(joined).to_pylist() == table.to_pylist()
 
 
@@ -99,8 +101,7 @@ def test_other_readers_find_what_one_chunk_would_have_given(tmp_path, format):
         "parquet": lambda path: pq.read_table(path, page_checksum_verification=True),
         "arrow": lambda path: pa.ipc.open_file(path).read_all(),
         "safetensors": lambda path: {k: (v.dtype, v.tolist()) for k, v in safetensors.numpy.load_file(path).items()},
-        "megatron": lambda path: path.read_bytes(),
-    }[format]
+    }.get(format, lambda path: pa.input_stream(str(path)).read())
     for suffix in FORMATS[format].writers:
         assert load(joined / f"part-00000000{suffix}") == load(whole / f"part-00000000{suffix}")
 
