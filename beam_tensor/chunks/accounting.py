@@ -10,9 +10,19 @@ from numpy.typing import NDArray
 
 from beam_tensor.arrow.ragged import Indices, sum_runs
 from beam_tensor.chunks import marks
-from beam_tensor.chunks.chunk import Chunk, Dropped
+from beam_tensor.chunks.chunk import ORIGIN_ROW_BITS, Chunk, Dropped
 from beam_tensor.chunks.items import count_real_items, items_by_row
-from beam_tensor.chunks.tally import GONE, Fate, count_items, count_rows, rename_counts
+from beam_tensor.chunks.tally import (
+    GONE,
+    RULES,
+    Count,
+    Fate,
+    Tally,
+    count_by_rule,
+    count_items,
+    count_rows,
+    rename_counts,
+)
 
 Mask = NDArray[np.bool_]
 
@@ -27,8 +37,33 @@ def drop_rows(chunk: Chunk, dropped: Mask, reason: str | Callable[[Chunk], pa.Ar
     `reason` is one text for all, or makes a text for each of the dropped rows. Call this even if no row is dropped:
     it is how the dead letters' schema is known before the job starts.
     """
-    kept = remove_rows(chunk, dropped, Fate.DROPPED)
-    return replace(kept, dropped=(*chunk.dropped, Dropped(chunk, np.flatnonzero(dropped), reason)))
+    rows = np.flatnonzero(dropped)
+    kept = remove_rows(chunk, dropped, Fate.DROPPED).with_counts(_count_by_source(chunk, rows, rule=""))
+    return replace(kept, dropped=(*chunk.dropped, Dropped(chunk, rows, reason)))
+
+
+def drop_by_rules(chunk: Chunk, failed: Indices, reasons: Mapping[str, str]) -> Chunk:
+    """Like `drop_rows`, given the reason of each rule by its name, and the rule that each row failed, or -1."""
+    by_rule = {name: np.flatnonzero(failed == index) for index, name in enumerate(reasons)}
+    tally = count_by_rule({name: len(rows) for name, rows in by_rule.items()})
+    for name, rows in by_rule.items():
+        tally += _count_by_source(chunk, rows, name)
+    rows = np.flatnonzero(failed >= 0)
+    dropped = Dropped(chunk, rows, lambda _: pa.array(reasons.values()).take(failed[rows]))
+    return replace(remove_rows(chunk, failed >= 0, Fate.DROPPED).with_counts(tally), dropped=(*chunk.dropped, dropped))
+
+
+def _count_by_source(chunk: Chunk, rows: Indices, rule: str) -> Tally:
+    """Count dropped rows under the names that `Concat` gave their sources."""
+    tally: Tally = Counter()
+    if chunk.origins is not None and len(rows):
+        files, first = chunk.origins[rows] >> ORIGIN_ROW_BITS, 0
+        for source in chunk.numbering.sources:
+            if source.name:
+                count = Count(Fate.DROPPED_FROM, source=source.name, detail=(RULES, rule))
+                tally[count] += int(np.count_nonzero((first <= files) & (files < first + source.files)))
+            first += source.files
+    return +tally
 
 
 def remove_rows(chunk: Chunk, removed: Mask, fate: Fate) -> Chunk:

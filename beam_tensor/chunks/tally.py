@@ -33,9 +33,10 @@ class Fate(StrEnum):
     REASONING_LEFT_OUT = auto()  # of a chat, by its template
     OFFERED = auto()  # by one source of a mix
     TAKEN = auto()
+    DROPPED_FROM = auto()  # dropped rows again, by their source and their rule
     DETAIL = auto()  # a number that only one kind of step has, which no balance includes
     # These are never shown.
-    RAN = auto()  # keeps a step that got no rows in the report
+    RAN = auto()  # keeps a step that got no rows in the report, or a rule that dropped none
     DUE = auto()  # at an exchange, where as many must arrive
     ARRIVED = auto()
     UNACCOUNTED = auto()  # a DoFn of the user's had the chunk, and may have changed its items
@@ -50,6 +51,8 @@ class StepId(NamedTuple):
 UNLISTED = StepId(-1, "")
 # Takes the place of a column that was used up or left out. Its counts stay with their steps, but leave the totals.
 GONE = ""
+# The topic, among a step's details, of the rows that its rules dropped.
+RULES = "rules"
 
 
 class Count(NamedTuple):
@@ -74,8 +77,13 @@ def count_items(fate: Fate, items: Mapping[str, int]) -> Tally:
 
 
 def count_details(topic: str, numbers: Mapping[str, int]) -> Tally:
-    """Count something under a step's `details` in the report, such as the rows that each of its rules dropped."""
+    """Count something under a step's `details` in the report, such as the rows that found no match."""
     return +Counter({Count(Fate.DETAIL, detail=(topic, name)): int(number) for name, number in numbers.items()})
+
+
+def count_by_rule(dropped: Mapping[str, int]) -> Tally:
+    """Count the rows that each of a step's rules dropped. A rule that dropped none is in the report too."""
+    return count_details(RULES, dropped) + Counter(Count(Fate.RAN, detail=(RULES, name)) for name in dropped)
 
 
 def count_input(table: pa.Table) -> Tally:

@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 from rich.console import Console
@@ -12,10 +13,13 @@ from rich.text import Text
 from beam_tensor.arrow.bfloat16 import is_bfloat16
 from beam_tensor.arrow.limits import format_bytes
 from beam_tensor.arrow.schemas import is_sequence
+from beam_tensor.chunks.tally import RULES
 from beam_tensor.cli.failures import printable
 from beam_tensor.storage.outputs.manifest import Manifest
+from beam_tensor.storage.outputs.report import StepCounts
 
 _JOB_CHARACTERS = 800
+_COLUMNS_SHOWN = 3
 
 Facts = Iterable[tuple[str, str]]
 
@@ -83,19 +87,16 @@ def show_manifest(title: str, manifest: Manifest, with_origin: bool = False) -> 
             "in other splits": counts.items_in_other_splits,
         }
         facts.append(("" if index else "items", f"{name}: {_flow(counts.items_in, counts.items_out, items)}"))
-    for index, step in enumerate(step for step in report.steps if step.rows_dropped):
-        facts.append(
-            ("" if index else "dropped", f"{step.name}: {step.rows_dropped:,} of {plural(step.rows_in, 'row')}")
-        )
+    facts += _labelled("dropped", [line for step in report.steps if step.rows_dropped for line in _dropped(step)])
     for step in report.steps:
         if step.rows_reasoning_left_out:
             facts.append(
                 ("left out", f"{step.name}: earlier reasoning in {plural(step.rows_reasoning_left_out, 'row')}")
             )
-    details = [(step.name, topic, numbers) for step in report.steps for topic, numbers in step.details.items()]
-    for index, (name, topic, numbers) in enumerate(details):
-        listed = ", ".join(f"{what} {number:,}" for what, number in numbers.items())
-        facts.append(("" if index else "details", f"{name}, {topic}: {listed}"))
+    facts += _labelled("unknown values", [_unknown(step) for step in report.steps if any(step.unknown_share.values())])
+    shares = [step.unmatched_share for step in report.steps if step.unmatched_share is not None]
+    facts += _labelled("no match", [f"{share:.1%} of rows" for share in shares])
+    facts += _labelled("details", [line for step in report.steps for line in _details(step)])
     sources = [(name, counts) for step in report.steps for name, counts in step.sources.items()]
     for index, (name, source) in enumerate(sources):
         facts.append(("" if index else "mix", f"{name}: {source.share:.1%}, in {source.passes:,.3g} passes"))
@@ -110,6 +111,36 @@ def show_manifest(title: str, manifest: Manifest, with_origin: bool = False) -> 
     facts.append(("shards", f"{len(manifest.shards):,} {manifest.format}, {size}"))
     facts += [("seed", f"{record['seed']} ({record['step']})") for record in manifest.seeds]
     show(title, [*facts, ("digest", manifest.digest), *(_origin_facts(manifest) if with_origin else [])])
+
+
+def _labelled(label: str, lines: Iterable[str]) -> list[tuple[str, str]]:
+    return [("" if index else label, line) for index, line in enumerate(lines)]
+
+
+def _dropped(step: StepCounts) -> Iterator[str]:
+    """Yield a line for the step, and one for each of its rules that dropped rows, the largest first."""
+
+    def by_source(rule: str) -> str:
+        counts = [f"{name} {rules[rule]:,}" for name, rules in step.dropped_by_source.items() if rule in rules]
+        return f" ({', '.join(counts)})" if counts else ""
+
+    yield f"{step.name}: {step.rows_dropped:,} of {plural(step.rows_in, 'row')}{by_source(step.name)}"
+    for rule, rows in (+Counter(step.details.get(RULES, {}))).most_common():
+        yield f"  {rule}: {rows:,}{by_source(rule)}"
+
+
+def _unknown(step: StepCounts) -> str:
+    columns = sorted(filter(step.unknown_share.get, step.unknown_share), key=lambda name: -step.unknown_share[name])
+    listed = ", ".join(f"{name} {step.unknown_share[name]:.1%}" for name in columns[:_COLUMNS_SHOWN])
+    return listed + f", and {len(columns) - _COLUMNS_SHOWN:,} more" * (len(columns) > _COLUMNS_SHOWN)
+
+
+def _details(step: StepCounts) -> Iterator[str]:
+    """Yield the details that no other line shows."""
+    if not step.unknown_share and step.unmatched_share is None:
+        for topic, numbers in step.details.items():
+            if topic != RULES:
+                yield f"{step.name}, {topic}: {', '.join(f'{what} {number:,}' for what, number in numbers.items())}"
 
 
 def _origin_facts(manifest: Manifest) -> Facts:

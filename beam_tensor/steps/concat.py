@@ -1,7 +1,7 @@
 """Putting data sets end to end, and naming the one that each row came from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -37,4 +37,6 @@ class NameSource(RowStage):
 
     def __call__(self, chunk: Chunk, /) -> Chunk:
         require_new_column("Concat", self.column, chunk.table.schema.names, "Set `source_column` to another name.")
-        return chunk.with_table(chunk.table.append_column(self.column, pa.repeat(self.source, len(chunk))))
+        table = chunk.table.append_column(self.column, pa.repeat(self.source, len(chunk)))
+        sources = tuple(source._replace(name=self.source) for source in chunk.numbering.sources)
+        return replace(chunk, table=table, numbering=replace(chunk.numbering, sources=sources))

@@ -11,6 +11,8 @@ class Filter(Dropping):
 
     Args:
         where: A DuckDB expression on one row's unpadded columns, such as `"len(items) >= 3 AND kind <> 'view'"`.
+            Or rules, as a mapping from a name to an expression. They are tried in order, and a dropped row is counted
+            under the first that it fails.
     """
 
     __init__ = arguments_of(FilterStep)

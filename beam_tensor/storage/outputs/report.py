@@ -50,6 +50,10 @@ class StepCounts(Record):
     rows_reasoning_left_out: int = 0  # chats with reasoning that their template leaves out on purpose
     sources: dict[str, SourceCounts] = {}
     details: dict[str, dict[str, int]] = {}  # numbers that only this kind of step has, by topic and name
+    # For each named input, the rows that each rule dropped. A step without named rules is one rule, of its own name.
+    dropped_by_source: dict[str, dict[str, int]] = {}
+    unknown_share: dict[str, float] = {}  # of each column's values, those that a vocabulary lacks
+    unmatched_share: float | None = None  # the rows for which a join found no match
 
 
 class Report(ItemCounts):

@@ -1,7 +1,7 @@
 """Adding up the counts of a data set to its report, and checking that they balance."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from beam_tensor.chunks.coverage import LOST_OR_DOUBLED
 from beam_tensor.chunks.summary import Summary, total_tally
@@ -53,23 +53,53 @@ def _steps(tally: Tally) -> list[dict[str, object]]:
         gained, lost = (sum(counts[_key(fate, None)] for fate in fates) for fates in (_GAINS, _ROW_LOSSES))
         counts["rows_out"] = gained - lost
     return [
-        {"name": step.name, **counts, "sources": _sources(tally, step), "details": _details(tally, step)}
+        {
+            "name": step.name,
+            **counts,
+            "sources": _sources(tally, step),
+            "details": (details := _details(tally, step)),
+            "dropped_by_source": _dropped_by_source(tally, step),
+            **_shares(step, details),
+        }
         for step, counts in sorted(steps.items())
     ]
 
 
 def _details(tally: Tally, step: StepId) -> dict[str, dict[str, int]]:
-    found = sorted((count.detail, number) for count, number in tally.items() if count.step == step and count.detail)
-    details: dict[str, dict[str, int]] = defaultdict(dict)
-    for (topic, name), number in found:
-        details[topic][name] = number
-    return details
+    details: dict[str, Counter[str]] = defaultdict(Counter)
+    for count, number in tally.items():
+        if count.step == step and count.detail:
+            topic, name = count.detail
+            if count.fate is not Fate.DROPPED_FROM:
+                details[topic][name] += number if count.fate is Fate.DETAIL else 0
+    return _in_order(details)
+
+
+def _dropped_by_source(tally: Tally, step: StepId) -> dict[str, dict[str, int]]:
+    sources: dict[str, Counter[str]] = defaultdict(Counter)
+    for count, number in tally.items():
+        if count.step == step and count.fate is Fate.DROPPED_FROM and count.source and count.detail:
+            sources[count.source][count.detail[1] or step.name] += number
+    return _in_order(sources)
+
+
+def _in_order(numbers: Mapping[str, Mapping[str, int]]) -> dict[str, dict[str, int]]:
+    return {key: dict(sorted(numbers[key].items())) for key in sorted(numbers)}
+
+
+def _shares(step: StepId, details: Mapping[str, Mapping[str, int]]) -> dict[str, object]:
+    if step.name == "Vocabulary":
+        values, unknown = details.get("values", {}), details.get("unknown", {})
+        return {"unknown_share": {column: unknown.get(column, 0) / count for column, count in values.items()}}
+    if step.name == "Join" and (rows := details.get("rows")):
+        return {"unmatched_share": rows.get("unmatched", 0) / sum(rows.values())}
+    return {}
 
 
 def _sources(tally: Tally, step: StepId) -> dict[str, dict[str, float]]:
     sources: dict[str, Counter[str]] = defaultdict(Counter)
     for count, number in tally.items():
-        if count.step == step and count.source is not None:
+        if count.step == step and count.source is not None and count.fate is not Fate.DROPPED_FROM:
             sources[count.source][_key(Fate.IN if count.fate is Fate.OFFERED else Fate.OUT, count.column)] += number
     unit = "items" if any(counts["items_in"] for counts in sources.values()) else "rows"
     offered, taken = ({name: counts[f"{unit}_{end}"] for name, counts in sources.items()} for end in ("in", "out"))
