@@ -11,6 +11,7 @@ from beam_tensor.transforms.batch import Batch as Batch
 from beam_tensor.transforms.bucket import Bucket as Bucket
 from beam_tensor.transforms.compute import Compute as Compute
 from beam_tensor.transforms.concat import Concat as Concat
+from beam_tensor.transforms.decontaminate import Decontaminate as Decontaminate
 from beam_tensor.transforms.dedup import Dedup as Dedup
 from beam_tensor.transforms.fill import Fill as Fill
 from beam_tensor.transforms.filter import Filter as Filter
@@ -18,6 +19,7 @@ from beam_tensor.transforms.from_rows import FromRows as FromRows
 from beam_tensor.transforms.group import Group as Group
 from beam_tensor.transforms.map_tables import MapTables as MapTables
 from beam_tensor.transforms.mix import Mix as Mix
+from beam_tensor.transforms.near_dedup import NearDedup as NearDedup
 from beam_tensor.transforms.negatives import Negatives as Negatives
 from beam_tensor.transforms.normal import Normal as Normal
 from beam_tensor.transforms.normalize import Normalize as Normalize
@@ -34,6 +36,7 @@ from beam_tensor.transforms.shuffle import Shuffle as Shuffle
 from beam_tensor.transforms.slice import Slice as Slice
 from beam_tensor.transforms.slide import Slide as Slide
 from beam_tensor.transforms.split import Split as Split
+from beam_tensor.transforms.text_stats import TextStats as TextStats
 from beam_tensor.transforms.to_arrays import ToArrays as ToArrays
 from beam_tensor.transforms.to_rows import ToRows as ToRows
 from beam_tensor.transforms.to_tables import ToTables as ToTables

@@ -7,6 +7,7 @@
     Bucket: beam_tensor.transforms.beam_yaml.bucket
     Compute: beam_tensor.Compute
     Concat: beam_tensor.Concat
+    Decontaminate: beam_tensor.transforms.beam_yaml.decontaminate
     Dedup: beam_tensor.transforms.beam_yaml.dedup
     Fill: beam_tensor.Fill
     FilterTables: beam_tensor.transforms.beam_yaml.filter
@@ -14,6 +15,7 @@
     Group: beam_tensor.transforms.beam_yaml.group
     MapTables: beam_tensor.transforms.beam_yaml.map_tables
     Mix: beam_tensor.transforms.beam_yaml.mix
+    NearDedup: beam_tensor.transforms.beam_yaml.near_dedup
     Negatives: beam_tensor.Negatives
     Normal: beam_tensor.Normal
     Normalize: beam_tensor.Normalize
@@ -30,6 +32,7 @@
     Slice: beam_tensor.Slice
     Slide: beam_tensor.Slide
     Split: beam_tensor.Split
+    TextStats: beam_tensor.TextStats
     ToArrays: beam_tensor.ToArrays
     ToRows: beam_tensor.transforms.beam_yaml.to_rows
     ToTables: beam_tensor.ToTables

@@ -8,6 +8,7 @@ import pyarrow as pa
 from beam_tensor.arguments import check_count
 from beam_tensor.cli.display import short_path, show
 from beam_tensor.cli.inputs import Settings, parse_settings, read_with_settings
+from beam_tensor.cli.matches import match_facts
 from beam_tensor.cli.stores import outputs_at
 from beam_tensor.cli.token_text import TRAINED, token_readers
 from beam_tensor.cli.values import describe_value
@@ -43,4 +44,5 @@ def command(arguments: argparse.Namespace) -> None:
                 else:
                     lines = [describe_value(field, column[row], arguments.full)]
                 facts += [("" if index else field.name, line) for index, line in enumerate(lines)]
+                facts += match_facts(table.slice(row, 1), field.name, arguments.full)
             show(f"Row {row}", facts)

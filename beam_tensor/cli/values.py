@@ -52,8 +52,8 @@ def _leading_run(field: pa.Field, items: pa.Array) -> int:
     return next((at for at, differs in enumerate(differ) if differs), len(items))
 
 
-def shorten(text: str) -> str:
+def shorten(text: str, characters: int = _CHARACTERS) -> str:
     """Keep both ends of a long text, where a template's marks and an end token are."""
-    if len(text) <= _CHARACTERS + 40:
+    if len(text) <= characters + 40:
         return text
-    return f"{text[: _CHARACTERS // 2]} ... {len(text) - _CHARACTERS:,} more ... {text[-_CHARACTERS // 2 :]}"
+    return f"{text[: characters // 2]} ... {len(text) - characters:,} more ... {text[-characters // 2 :]}"

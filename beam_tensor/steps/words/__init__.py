@@ -1,0 +1,1 @@
+"""Texts, chats and lists of ids as runs of words, for the steps that compare or measure them."""
