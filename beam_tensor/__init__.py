@@ -14,8 +14,10 @@ _MODULES = {name: f"transforms.{module}" for module, name in TRANSFORMS.items()}
     "Chunk": "chunks.chunk",
     "TensorError": "errors",
     "head": "cli.head",
+    "load_transform": "serving.transform",
     "make_pipeline": "launch.runners",
     "open_dataset": "storage.loader.dataset",
+    "preview": "cli.preview",
     "run": "launch.run",
 }
 

@@ -3,9 +3,11 @@ from beam_tensor import ops as ops
 from beam_tensor import streams as streams
 from beam_tensor.chunks.chunk import Chunk as Chunk
 from beam_tensor.cli.head import head as head
+from beam_tensor.cli.preview import preview as preview
 from beam_tensor.errors import TensorError as TensorError
 from beam_tensor.launch.run import run as run
 from beam_tensor.launch.runners import make_pipeline as make_pipeline
+from beam_tensor.serving.transform import load_transform as load_transform
 from beam_tensor.storage.loader.dataset import open_dataset as open_dataset
 from beam_tensor.transforms.batch import Batch as Batch
 from beam_tensor.transforms.bucket import Bucket as Bucket

@@ -29,7 +29,9 @@ def execute(argv: Sequence[str]) -> int:
         parser.error(f"unrecognized arguments: {' '.join(extra)}")
     arguments.beam_options = extra
     try:
-        if arguments.command == "run":
+        if getattr(arguments, "preview", False):
+            arguments.command = "preview"  # whose module imports no Beam
+        elif arguments.command == "run":
             check_memory()
         with beam_log(getattr(arguments, "verbose", False)), warnings_as_lines():
             importlib.import_module(f"beam_tensor.cli.{arguments.command}").command(arguments)

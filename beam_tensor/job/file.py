@@ -1,18 +1,19 @@
 """The keys of a job, from a job file or a dict."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from beam_tensor.arguments import check_name
 from beam_tensor.errors import TensorError, suggest
 from beam_tensor.job.json_form import from_json_form
+from beam_tensor.job.overrides import overridden
 from beam_tensor.job.safe_yaml import line_of, parse_yaml
 from beam_tensor.storage.outputs.destination import check_folder_name
 from beam_tensor.storage.store import explained
 
-_KEYS = ("input", "inputs", "source_column", "steps", "branches", "serve", "output", "dead_letters")
+_KEYS = ("input", "inputs", "source_column", "steps", "branches", "serve", "fitted", "output", "dead_letters")
 # Room for a list of 100,000 input files.
 _MAX_BYTES = 16 << 20
 
@@ -42,6 +43,7 @@ class Job:
     steps: list[Call]
     branches: dict[str, list[Call]]
     serve: list[Call]  # run only by `load_transform`, after `steps`
+    fitted: str | None  # an earlier output, whose fitted values take the place of fitting
     output: Call
     dead_letters: Call | None
     places: dict[str, str]  # of its keys
@@ -57,11 +59,16 @@ def load_job(
     input: str | None = None,
     output: str | None = None,
     overwrite: bool = False,
+    *,
+    fitted: str | None = None,
+    overrides: Sequence[str] = (),
 ) -> Job:
     """Read a job file, or a dict of the same keys. The other arguments take the place of what it says."""
     name, content, place = _open(job)
     if not isinstance(content, dict):
         raise TensorError(f"{name} must hold the keys input, steps and output.")
+    for override in overrides:
+        content = overridden(content, override)
     for key in content:
         if key not in _KEYS:
             raise TensorError(f"{place(key)}: there is no key {key!r}. {suggest(str(key), _KEYS)}")
@@ -84,6 +91,9 @@ def load_job(
         raise TensorError(f"{place('source_column')}: source_column is for named `inputs`. Leave it out.")
     if (source_column := content.get("source_column", "source")) is not None:
         check_name(f"{place('source_column')}: source_column", source_column)
+    fitted = content.get("fitted") if fitted is None else fitted
+    if fitted is not None and not (isinstance(fitted, str | os.PathLike) and fitted):
+        raise TensorError(f"{place('fitted')}: fitted must be the folder of an output, not {fitted!r}.")
     return Job(
         None if inputs else _source(end("input", input), place("input")),
         inputs,
@@ -91,6 +101,7 @@ def load_job(
         _steps(content.get("steps"), place, "steps"),
         {key: _steps(value, place, "branches", key) for key, value in _named(content, "branches", place).items()},
         _steps(content.get("serve"), place, "serve"),
+        fitted and os.fspath(fitted),
         write("output", output),
         write("dead_letters", None) if "dead_letters" in content else None,
         {key: place(key) for key in content},

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from beam_tensor.errors import TensorError
 from beam_tensor.job.calls import Made, at, describe_end, describe_steps, make, make_steps
 from beam_tensor.job.file import Job, NamedInput
 from beam_tensor.job.json_form import to_json_form
+from beam_tensor.job.stored import StoredOutput, StoredPlanner
 from beam_tensor.plan.builder import Builder, Rows
 from beam_tensor.plan.calls import StepCall
 from beam_tensor.plan.graph import Node, Plan
@@ -18,7 +20,9 @@ from beam_tensor.plan.writing import sink_node
 from beam_tensor.steps.attachment import Attachment
 from beam_tensor.steps.concat import ConcatStep
 from beam_tensor.steps.fitting import Fit
+from beam_tensor.steps.tokenize.tokenizer import stored_name
 from beam_tensor.storage.outputs.destination import Destination
+from beam_tensor.storage.store import absolute
 
 # Rows by the names of the splits and branches that lead to them, with / between.
 _Paths = dict[str, Node]
@@ -48,19 +52,22 @@ class PlannedJob:
 
 
 def plan_job(
-    job: Job, settings: Settings, run: str, send: Callable[[Attachment], Attachment] = lambda attachment: attachment
+    job: Job,
+    settings: Settings,
+    run: str,
+    send: Callable[[Attachment], Attachment] = lambda attachment: attachment,
+    read: Callable[[Builder, StepCall, str], Node] = Builder.source,
 ) -> PlannedJob:
-    """Check every argument, and only then open the input. `run` names the temporary files of this run."""
-    made, attachments = _MadeJob(job), dict[str, Attachment]()
+    """Check every argument, and only then open the input. `run` names the temporary files of this run.
 
-    def send_and_keep(attachment: Attachment) -> Attachment:
-        attachments[attachment.file_name] = send(attachment)
-        return attachments[attachment.file_name]
-
-    builder = Builder(replace(settings, salt=key_of(settings.salt, versions())), send=send_and_keep)
+    `read` gives the rows of each of the job's inputs.
+    """
+    made, builder = _MadeJob(job), Builder(replace(settings, salt=key_of(settings.salt, versions())), send=send)
+    if job.fitted is not None:
+        builder = replace(builder, planner=partial(StoredPlanner, stored=StoredOutput.open(job.fitted).load))
     graph, sources, joined = _Graph(builder, keeps_dropped=made.dead_letters is not None), {}, {}
     for name, (source, steps) in made.inputs.items():
-        sources[name] = builder.source(source.step_call, f"{name} {source.step_call.label}".strip())
+        sources[name] = read(builder, source.step_call, f"{name} {source.step_call.label}".strip())
         scope = f"inputs/{name}"
         if (rows := graph.extend({scope: sources[name]}, steps, scope).get(scope)) is None:
             raise TensorError(f"{source.call.place}: an input cannot be split. Move `split` to the job's `steps`.")
@@ -76,9 +83,6 @@ def plan_job(
         for name, steps in made.branches.items():
             paths |= graph.extend({name: starts[name]}, steps, name, first=len(made.steps) + 1)
 
-    for served in made.serve:
-        served.step.sent(send_and_keep)
-
     output, dropped = made.output, made.dead_letters
     destination = Destination(
         output.step.folder,
@@ -90,7 +94,9 @@ def plan_job(
     with at(job.output.place):
         sink = sink_node(destination, members, output.step_call.label, builder.settings)
     input_schemas = {name: source.facts.schema for name, source in sources.items()}
-    sink = sink.with_op(job=description, files=attachments, input_schemas=input_schemas)
+    tokenizers = [each.step.tokenizer for each in made.all_steps if hasattr(each.step, "tokenizer")]
+    files = {stored_name(tokenizer.name): send(tokenizer.attachment) for tokenizer in tokenizers}
+    sink = sink.with_op(job=description, files=files, input_schemas=input_schemas)
     plan = Plan((sink,), builder.settings)
     return PlannedJob(plan, destination, sources, graph.after_steps, [*paths.values()], made.all_steps, description)
 
@@ -104,7 +110,7 @@ class _MadeJob:
         self.serve = make_steps(job.serve)
         self.output = make(job.output)
         self.dead_letters = make(job.dead_letters) if job.dead_letters else None
-        self._source_column = job.source_column
+        self._source_column, self._fitted = job.source_column, job.fitted
 
     @property
     def all_steps(self) -> list[Made]:
@@ -123,6 +129,7 @@ class _MadeJob:
             | {"steps": describe_steps(self.steps)}
             | ({"branches": branches} if branches else {})
             | ({"serve": describe_steps(self.serve)} if self.serve else {})
+            | ({"fitted": absolute(self._fitted)} if self._fitted else {})
             | {"output": describe_end(self.output)}
             | ({"dead_letters": describe_end(self.dead_letters)} if self.dead_letters else {})
         )

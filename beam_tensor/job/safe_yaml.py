@@ -63,7 +63,8 @@ def _count_values(node: Node, depth: int, counted: dict[int, int]) -> int:
 def line_of(node: Node, keys: tuple[Any, ...]) -> int:
     line = node.start_mark.line
     for key in keys:
-        if isinstance(node, SequenceNode):
+        # `--set` may have added what the file lacks.
+        if isinstance(node, SequenceNode) and isinstance(key, int) and key < len(node.value):
             node = node.value[key]
             line = node.start_mark.line
         elif isinstance(node, MappingNode):

@@ -17,6 +17,7 @@ from beam_tensor.engine.attachments import send
 from beam_tensor.engine.cache import Cache
 from beam_tensor.engine.options import asks_for_dry_run, settings_of
 from beam_tensor.engine.to_beam import to_beam
+from beam_tensor.errors import TensorError
 from beam_tensor.job.calls import at
 from beam_tensor.job.file import Job
 from beam_tensor.job.flags import job_from, parse_flags
@@ -25,6 +26,7 @@ from beam_tensor.launch import keeping
 from beam_tensor.launch.runners import make_pipeline
 from beam_tensor.launch.submit import submit
 from beam_tensor.plan.passes import optimise
+from beam_tensor.serving.checking import check_serving
 from beam_tensor.storage.outputs.manifest import read_manifest
 from beam_tensor.storage.stores import store_for
 
@@ -36,6 +38,8 @@ def run(job: str | os.PathLike[str] | Mapping[str, Any], flags: Sequence[str] = 
     the flags say not to wait for the job.
     """
     arguments, beam_flags = parse_flags(flags)
+    if arguments.preview:
+        raise TensorError("bt.run returns manifests, and a preview has none. Call bt.preview with the other flags.")
     loaded, tell = job_from(job, arguments), logging.getLogger("beam_tensor").info
     try:
         pipeline = make_pipeline(beam_flags)
@@ -78,7 +82,9 @@ def built(
 
 def _plan(pipeline: beam.Pipeline, caches: bool, job: Job, run: str | None) -> PlannedJob:
     settings = replace(settings_of(pipeline), caches=caches)
-    return plan_job(job, settings, run or uuid.uuid4().hex[:12], partial(send, pipeline))
+    planned = plan_job(job, settings, run or uuid.uuid4().hex[:12], partial(send, pipeline))
+    check_serving(job, planned)
+    return planned
 
 
 def _added(job: Job, planned: PlannedJob, pipeline: beam.Pipeline, cache: Cache | None) -> PlannedJob:

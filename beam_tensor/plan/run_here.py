@@ -11,22 +11,24 @@ import pyarrow as pa
 
 from beam_tensor.arrow.conform import concatenate
 from beam_tensor.chunks.chunk import Chunk, Numbering, Source
-from beam_tensor.chunks.cutting import UNCUT
+from beam_tensor.chunks.cutting import UNCUT, Cut
 from beam_tensor.chunks.tally import Count, count_input
 from beam_tensor.plan import routing
 from beam_tensor.plan.account import DeadLetter
 from beam_tensor.plan.graph import Node, Operation, Plan
 from beam_tensor.plan.locating import locating
 from beam_tensor.plan.operations.exchange import Exchange, Scan
-from beam_tensor.plan.operations.fit import Fit
+from beam_tensor.plan.operations.fit import Fit, LoadAll
 from beam_tensor.plan.operations.lookup import Lookup, answered_here
 from beam_tensor.plan.operations.map import Map, Zip, map_chunk, with_tables
 from beam_tensor.plan.operations.regroup import Materialize, Spread
 from beam_tensor.plan.operations.sinks import DeadLetters
 from beam_tensor.plan.operations.sources import Generate, Load, Read, load_table
 from beam_tensor.storage.inputs.counting import counted_here
+from beam_tensor.storage.inputs.plan import ReadPlan
 from beam_tensor.storage.inputs.read import read_task
 from beam_tensor.storage.inputs.tasks import read_tasks
+from beam_tensor.storage.store import Store
 from beam_tensor.storage.stores import store_for
 
 
@@ -49,8 +51,12 @@ def run_here(plan: Plan, given: Mapping[Node, Result] | None = None) -> dict[Nod
     results = dict(given or {})
     for node in plan.nodes:
         if node not in results:
-            results[node] = _run(node.op, node, *(results[input] for input in node.inputs))
+            results[node] = run_node(node, *(results[input] for input in node.inputs))
     return results
+
+
+def run_node(node: Node, *inputs: Result) -> Result:
+    return _run(node.op, node, *inputs)
 
 
 def whole(chunks: Iterable[Chunk], id: str) -> Chunk:
@@ -69,18 +75,25 @@ def read_here(node: Node, most_rows: float = float("inf")) -> Chunk:
     if isinstance(op := node.op, Generate):
         return whole([op.step.chunk(node.key, 0, int(min(op.step.rows, most_rows)))], node.key)
     assert isinstance(op, Read)
-    store, chunks, rows = store_for(op.paths), list[Chunk](), 0
+    store = store_for(op.paths)
     files = counted_here(store, op.files, op.cut.chunk_bytes)
-    source = Source(op.paths, files.options.format, len(files.files))
-    numbering = Numbering(node.key, 0, files.size / max(1, files.rows or 0), sources=(source,))
-    for task in read_tasks(files.files, op.cut):
-        for chunk in read_task(store, task, files.schema, files.options, numbering, op.cut):
+    return read_files(
+        store, files, Source(op.paths, files.options.format, len(files.files)), node.key, op.cut, most_rows
+    )
+
+
+def read_files(store: Store, files: ReadPlan, source: Source, id: str, cut: Cut, most_rows: float) -> Chunk:
+    """Return the first rows of some files whose rows have been counted."""
+    chunks, rows = list[Chunk](), 0
+    numbering = Numbering(id, 0, files.size / max(1, files.rows or 0), sources=(source,))
+    for task in read_tasks(files.files, cut):
+        for chunk in read_task(store, task, files.schema, files.options, numbering, cut):
             if rows + len(chunk) >= most_rows:
                 last = chunk.part(0, int(most_rows) - rows)
-                return whole([*chunks, replace(last, tally=count_input(last.table))], node.key)
+                return whole([*chunks, replace(last, tally=count_input(last.table))], id)
             chunks.append(chunk)
             rows += len(chunk)
-    return whole(chunks, node.key)
+    return whole(chunks, id)
 
 
 @singledispatch
@@ -96,6 +109,11 @@ def _source(op: Read | Generate, node: Node) -> Result:
 @_run.register
 def _load(op: Load, node: Node) -> Result:
     return Result(tables={op.table_name: load_table(op.path, op.restore)})
+
+
+@_run.register
+def _load_all(op: LoadAll, node: Node) -> Result:
+    return Result(tables=dict(op.tables()))
 
 
 @_run.register

@@ -27,6 +27,10 @@ class Tokenizer:
     name: str
     attachment: Attachment
 
+    def __fspath__(self) -> str:
+        """A step takes a loaded tokenizer wherever it takes the path of one."""
+        return self.name
+
     @property
     def hash(self) -> str:
         """The SHA-256 of the `tokenizer.json` that workers get."""
@@ -70,14 +74,22 @@ def load_tokenizer(name: str | os.PathLike[str]) -> Tokenizer:
     """Load a Hugging Face model's tokenizer by its name, from its folder or from its `tokenizer.json`."""
     if missing := [module for module in ("tokenizers", "huggingface_hub", "jinja2") if not find_spec(module)]:
         raise TensorError(f"Tokenizers need {missing[0]}. Install it with `pip install 'beam-tensor[text]'`.")
-    tokenizer = Tokenizer(os.fspath(name), Attachment.of(read_files(os.fspath(name)).to_bytes()))
+    if isinstance(name, Tokenizer):
+        tokenizer = name
+    else:
+        tokenizer = Tokenizer(os.fspath(name), Attachment.of(read_files(os.fspath(name)).to_bytes()))
     try:
         _ = tokenizer.encoder
     except Exception as error:  # before 1.0, the library raises nothing narrower
         raise TensorError(
-            f"Cannot load the tokenizer {name} ({error}). Save it again, or upgrade tokenizers."
+            f"Cannot load the tokenizer {tokenizer.name} ({error}). Save it again, or upgrade tokenizers."
         ) from None
     return tokenizer
+
+
+def stored_name(name: str) -> str:
+    """Return the name of the file in an output's `_fitted` that holds the tokenizer which its job calls `name`."""
+    return f"tokenizer-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}"
 
 
 @lru_cache(maxsize=16)

@@ -1,0 +1,80 @@
+"""Running one plan on many requests. All that does not depend on the request is done once, and no report is kept."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from beam_tensor.chunks.chunk import Chunk, Numbering
+from beam_tensor.errors import RowError, TensorError
+from beam_tensor.plan.graph import Node, upstream
+from beam_tensor.plan.operations.map import Map, Zip
+from beam_tensor.plan.operations.sources import Given, GivenTables
+from beam_tensor.plan.run_here import Result, run_node
+from beam_tensor.serving.histories import OnePerKey
+from beam_tensor.serving.planning import ServingPlan
+from beam_tensor.steps.step import RowStage
+
+
+class Runner:
+    """It is not changed once it is made, so threads can share it."""
+
+    def __init__(self, plan: ServingPlan, constants: dict[Node, Result]) -> None:
+        """`constants` has the results that need no request, such as a fitted table. Missing ones are added to it."""
+        places = {plan.request: 0}
+        self._work: list[tuple[Callable[..., Chunk], list[int]]] = []
+        for node in upstream([plan.answer]):
+            if varying := [places[input] for input in node.inputs if input in places]:
+                fixed = {index: constants[input] for index, input in enumerate(node.inputs) if input not in places}
+                self._work.append((_function_of(node, fixed), varying))
+                places[node] = len(self._work)
+            elif node not in places and node not in constants:
+                constants[node] = _constant(node, constants)
+
+    def __call__(self, request: pa.Table) -> pa.Table:
+        chunks = [Chunk(request, origins=np.arange(len(request)))]
+        for function, places in self._work:
+            chunks.append(function(*(chunks[place] for place in places)))
+        return chunks[-1].table
+
+
+def _constant(node: Node, constants: Mapping[Node, Result]) -> Result:
+    if isinstance(node.op, GivenTables):
+        return Result(tables=node.op.value)
+    if isinstance(node.op, Given):  # one of the job's other inputs
+        return Result(_numbered(node.facts.empty_chunk() or Chunk(pa.table({}))))
+    return run_node(node, *(constants[input] for input in node.inputs))
+
+
+def _function_of(node: Node, fixed: Mapping[int, Result]) -> Callable[..., Chunk]:
+    op = node.op
+    if isinstance(op, OnePerKey):
+        return op.run
+    if isinstance(op, Map) and not op.stage.needs_positions:
+        return partial(_apply, op.stage, ())
+    if isinstance(op, Zip) and len(op.maps) == 1 and len(fixed) == 1 and not op.maps[0].stage.needs_positions:
+        (map,), (name,), (fitted,) = op.maps, op.table_names, fixed.values()
+        return partial(_apply, map.stage, ((fitted.token, map.fingerprint), [lambda: fitted.tables[name]]))
+    return partial(_run_node, node, fixed)
+
+
+def _apply(stage: RowStage, side_inputs: tuple[object, ...], chunk: Chunk) -> Chunk:
+    try:
+        result = stage(chunk, *side_inputs)
+    except RowError as error:
+        row = error.row if chunk.origins is None else chunk.origins[error.row]
+        raise TensorError(error.at(f"row {row} of the request")) from None
+    return replace(result, tally=Counter(), dropped=()) if result.tally or result.dropped else result
+
+
+def _run_node(node: Node, fixed: Mapping[int, Result], *chunks: Chunk) -> Chunk:
+    varying = (Result(_numbered(chunk)) for chunk in chunks)
+    inputs = [fixed.get(index) or next(varying) for index in range(len(node.inputs))]
+    return replace(run_node(node, *inputs).chunk, tally=Counter())
+
+
+def _numbered(chunk: Chunk) -> Chunk:
+    return replace(chunk, offset=0, numbering=Numbering("request", len(chunk), 0), replaces=None)
