@@ -17,6 +17,7 @@ _MODULES = {name: f"transforms.{module}" for module, name in TRANSFORMS.items()}
     "load_transform": "serving.transform",
     "make_pipeline": "launch.runners",
     "open_dataset": "storage.loader.dataset",
+    "pipeline_options": "launch.runners",
     "preview": "cli.preview",
     "run": "launch.run",
 }

@@ -7,6 +7,7 @@ from beam_tensor.cli.preview import preview as preview
 from beam_tensor.errors import TensorError as TensorError
 from beam_tensor.launch.run import run as run
 from beam_tensor.launch.runners import make_pipeline as make_pipeline
+from beam_tensor.launch.runners import pipeline_options as pipeline_options
 from beam_tensor.serving.transform import load_transform as load_transform
 from beam_tensor.storage.loader.dataset import open_dataset as open_dataset
 from beam_tensor.transforms.batch import Batch as Batch
