@@ -124,8 +124,8 @@ class _Chain:
             self.add(to_rows, to_events, set(_words_in(for_all.arguments)))
 
     def _applier(self, call: Call, served: rules.Served, mend: str, is_last_group: bool) -> Callable[[Node], Node]:
-        assert served.make is not None and served.arguments is not None
-        step_call = StepCall.of(served.make, **served.arguments)
+        assert served.make is not None
+        step_call = StepCall.of(served.make, **served.arguments or {})
         step = step_call.step
 
         def apply(rows: Node) -> Node:

@@ -6,7 +6,9 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import datetime
+from http.client import HTTPConnection
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +18,7 @@ from hypothesis import strategies as st
 
 import beam_tensor as bt
 from tests.serving.outputs import as_lists, rewrite_manifest, with_job
-from tests.support import write_input
+from tests.support import ROOT, write_input
 
 EVENTS = {
     "user": pa.array([1, 2, 1, 1, 2, 3], pa.int32()),
@@ -307,3 +309,23 @@ def test_a_mistake_in_serve_stops_the_job_before_it_runs(tmp_path, keys, message
     with pytest.raises(bt.TensorError, match=message):
         bt.run({"input": tmp_path / "in", "output": tmp_path / "out", **keys})
     assert not (tmp_path / "out").exists()
+
+
+def test_the_example_server_answers_over_loopback(written):
+    command = [sys.executable, ROOT / "pipelines/serve.py", written, "--port=0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        try:
+            port = int(server.stdout.readline().rpartition(":")[2])
+
+            def post(body):
+                with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+                    connection.request("POST", "/", body)
+                    response = connection.getresponse()
+                    return response.status, json.load(response)
+
+            assert post("[{")[0] == 400
+            status, refusal = post(json.dumps([{"user": 1}]))
+            assert (status, refusal["error"][:24]) == (400, "The request lacks 'item'")
+            assert post(json.dumps([event(8, "b", 1)])) == (200, {"user": [8], "item": [[0, 0, 4]], "item_length": [1]})
+        finally:
+            server.kill()
