@@ -5,6 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
+from beam_tensor.chunks.chunk import PRIVATE
 from beam_tensor.errors import TensorError
 from beam_tensor.job.calls import Made, at, describe_end, describe_steps, make, make_steps
 from beam_tensor.job.file import Job, NamedInput
@@ -69,7 +72,8 @@ def plan_job(
     for name, (source, steps) in made.inputs.items():
         sources[name] = read(builder, source.step_call, f"{name} {source.step_call.label}".strip())
         scope = f"inputs/{name}"
-        if (rows := graph.extend({scope: sources[name]}, steps, scope).get(scope)) is None:
+        good = graph.without_bad_rows(sources[name], source, name)
+        if (rows := graph.extend({scope: good}, steps, scope).get(scope)) is None:
             raise TensorError(f"{source.call.place}: an input cannot be split. Move `split` to the job's `steps`.")
         joined[name] = rows
     if job.inputs:
@@ -84,21 +88,28 @@ def plan_job(
             paths |= graph.extend({name: starts[name]}, steps, name, first=len(made.steps) + 1)
 
     output, dropped = made.output, made.dead_letters
+    with at(job.output.place):
+        outputs = tuple(output.step.outputs(list(paths), run))
     destination = Destination(
         output.step.folder,
-        tuple(output.step.output(path, run) for path in paths),
+        outputs,
         tuple(dropped.step.output(path, run) for path in graph.dropped) if dropped else (),
         dropped.step.folder if dropped else None,
     )
     description, members = made.describe(), [*paths.values(), *graph.dropped.values()]
     with at(job.output.place):
         sink = sink_node(destination, members, output.step_call.label, builder.settings)
-    input_schemas = {name: source.facts.schema for name, source in sources.items()}
+    input_schemas = {name: input_schema(source) for name, source in sources.items()}
     tokenizers = [each.step.tokenizer for each in made.all_steps if hasattr(each.step, "tokenizer")]
     files = {stored_name(tokenizer.name): send(tokenizer.attachment) for tokenizer in tokenizers}
     sink = sink.with_op(job=description, files=files, input_schemas=input_schemas)
     plan = Plan((sink,), builder.settings)
     return PlannedJob(plan, destination, sources, graph.after_steps, [*paths.values()], made.all_steps, description)
+
+
+def input_schema(source: Node) -> pa.Schema:
+    """Return the columns of an input, without those that its reader adds for itself."""
+    return pa.schema(field for field in source.facts.schema or () if not field.name.startswith(PRIVATE))
 
 
 class _MadeJob:
@@ -161,6 +172,19 @@ class _Graph:
             self.after_steps += (AfterStep(label, path, rows) for path, rows in paths.items())
         return paths
 
+    def without_bad_rows(self, rows: Node, source: Made, name: str) -> Node:
+        """A reader that may drop bad rows marks them, and its step then drops them as any other would."""
+        if not source.step.drops_rows:
+            return rows
+        label, reason_column = f"{name} Drop bad rows".strip(), _REASON_COLUMN if self.keeps_dropped else None
+        with at(source.call.place):
+            applied = self.builder.apply(source.step_call, rows, label, reason_column)
+        if isinstance(applied.dropped, Node):
+            self.dropped[f"inputs/{name}/0-input" if name else "0-input"] = applied.dropped
+        assert isinstance(applied.kept, Node)
+        self.after_steps.append(AfterStep(label, f"inputs/{name}", applied.kept))
+        return applied.kept
+
     def _check_fit(self, made: Made, is_split: bool) -> None:
         if not isinstance(step := made.step, Fit) or not step.learns:
             return
@@ -172,12 +196,13 @@ class _Graph:
                 f"{key} would fit {name!r} separately in each split, so the splits would not agree. "
                 "Set `fit_on` to the split to fit on, or put it before `split`."
             )
-        if name in self.fitted_at:
-            raise TensorError(
-                f"{key} would fit {name!r} a second time, after {self.fitted_at[name]}. "
-                "Fit it once, in the job's `steps`, or give one of the columns another name with `select`."
-            )
-        self.fitted_at[name] = made.call.place
+        for name in step.table_names:
+            if name in self.fitted_at:
+                raise TensorError(
+                    f"{key} would fit {name!r} a second time, after {self.fitted_at[name]}. "
+                    "Fit it once, in the job's `steps`, or give one of the columns another name with `select`."
+                )
+            self.fitted_at[name] = made.call.place
 
 
 def _below(path: str, rows: Rows) -> _Paths:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from beam_tensor.chunks.chunk import Chunk, Source
+from beam_tensor.chunks.chunk import PRIVATE, Chunk, Source
 from beam_tensor.chunks.facts import Facts
 from beam_tensor.chunks.tally import Fate
 from beam_tensor.job.file import Job
@@ -52,10 +52,11 @@ class FirstRows:
 
     def run(self, planned: PlannedJob) -> list[Previewed]:
         places = [(node.op.label, name, node) for name, node in planned.sources.items()]
-        places += planned.after_steps
+        places += ((label, path.removeprefix("inputs/"), node) for label, path, node in planned.after_steps)
         results = run_here(Plan(tuple(node for *_, node in places), _SETTINGS), self._given)
         return [
-            Previewed(label, path, results[node].chunk.table, _counts(node, results)) for label, path, node in places
+            Previewed(label, path, _public(results[node].chunk.table), _counts(node, results))
+            for label, path, node in places
         ]
 
     def _read(self, builder: Builder, call: StepCall, label: str) -> Node:
@@ -76,6 +77,10 @@ def _first_rows(step: ReadStep, id: str, rows: int) -> Chunk:
         check_one_split(printable(path), [printable(file.relative) for file in files], options.wants)
     store, planned = plan_first_rows(store, listing.files, options, rows, _SETTINGS.chunk_bytes)
     return read_files(store, planned, Source(step.paths, options.format, len(listing.files)), id, _SETTINGS.cut, rows)
+
+
+def _public(table: pa.Table) -> pa.Table:
+    return table.select([name for name in table.schema.names if not name.startswith(PRIVATE)])
 
 
 def _counts(node: Node, results: dict[Node, Result]) -> dict[str, int]:

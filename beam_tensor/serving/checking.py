@@ -5,7 +5,7 @@ from typing import Any
 
 from beam_tensor.errors import TensorError
 from beam_tensor.job.file import Job
-from beam_tensor.job.planning import PlannedJob
+from beam_tensor.job.planning import PlannedJob, input_schema
 from beam_tensor.job.stored import StoredPlanner
 from beam_tensor.plan.builder import Builder
 from beam_tensor.plan.graph import Node
@@ -33,5 +33,5 @@ def check_serving(job: Job, planned: PlannedJob) -> None:
         return tables[name]
 
     builder = Builder(planned.plan.settings, planner=partial(StoredPlanner, stored=stored))
-    schemas = {name: source.facts.schema for name, source in planned.sources.items()}
+    schemas = {name: input_schema(source) for name, source in planned.sources.items()}
     plan_serving(job, next(iter(schemas)), schemas, builder, tokenizers.__getitem__)

@@ -75,6 +75,8 @@ def _bucket(arguments: Arguments, place: Place) -> Served:
 
 
 def _join(arguments: Arguments, place: Place) -> Served:
+    """The other table is indexed once, at load, so that a request need not move it."""
+    arguments = arguments | {"broadcast": True}
     if place.shapes_history:
         return Served(arguments, is_vouched_for=True)
     return Served(None if arguments.get("how") in ("semi", "anti") else _without(arguments, "how"), is_vouched_for=True)
