@@ -1,7 +1,7 @@
 """Running one plan on many requests. All that does not depend on the request is done once, and no report is kept."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -54,20 +54,28 @@ def _function_of(node: Node, fixed: Mapping[int, Result]) -> Callable[..., Chunk
     if isinstance(op, OnePerKey):
         return op.run
     if isinstance(op, Map) and not op.stage.needs_positions:
-        return partial(_apply, op.stage, ())
-    if isinstance(op, Zip) and len(op.maps) == 1 and len(fixed) == 1 and not op.maps[0].stage.needs_positions:
-        (map,), (name,), (fitted,) = op.maps, op.table_names, fixed.values()
-        return partial(_apply, map.stage, ((fitted.token, map.fingerprint), [lambda: fitted.tables[name]]))
+        return partial(_apply, [(op.stage, ())])
+    has_all_tables = len(fixed) == len(node.inputs) - 1 and 0 not in fixed
+    if isinstance(op, Zip) and has_all_tables and not any(map.stage.needs_positions for map in op.maps):
+        givers = {name: result for result in fixed.values() for name in result.tables}
+        uses = zip(op.maps, op.table_names, strict=True)
+        return partial(_apply, [(map.stage, _side_inputs(map, name, givers[name])) for map, name in uses])
     return partial(_run_node, node, fixed)
 
 
-def _apply(stage: RowStage, side_inputs: tuple[object, ...], chunk: Chunk) -> Chunk:
+def _side_inputs(map: Map, name: str, fitted: Result) -> tuple[object, ...]:
+    """The key is the same in the plans for other columns, which therefore share what is prepared from the table."""
+    return (fitted.token, map.fingerprint, name), [lambda: fitted.tables[name]]
+
+
+def _apply(stages: Sequence[tuple[RowStage, tuple[object, ...]]], chunk: Chunk) -> Chunk:
     try:
-        result = stage(chunk, *side_inputs)
+        for stage, side_inputs in stages:
+            chunk = stage(chunk, *side_inputs)
     except RowError as error:
         row = error.row if chunk.origins is None else chunk.origins[error.row]
         raise TensorError(error.at(f"row {row} of the request")) from None
-    return replace(result, tally=Counter(), dropped=()) if result.tally or result.dropped else result
+    return replace(chunk, tally=Counter(), dropped=()) if chunk.tally or chunk.dropped else chunk
 
 
 def _run_node(node: Node, fixed: Mapping[int, Result], *chunks: Chunk) -> Chunk:

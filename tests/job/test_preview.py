@@ -33,7 +33,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 
 def write_rows(rows, files=1):
-    write_input("in", {"id": range(rows), "x": [[1, 2, 3][: row % 4] + [9] for row in range(rows)]}, files)
+    write_input("in", {"id": range(rows), "x": [[*[1, 2, 3][: row % 4], 9] for row in range(rows)]}, files)
 
 
 def test_a_preview_has_the_rows_and_counts_after_each_step():

@@ -31,6 +31,9 @@ def samples(tmp_path_factory):
 
 def recipe(name):
     job = parse_yaml((ROOT / "configs" / f"{name}.yaml").read_bytes(), name)[0]
+    if name == "preferences":  # an answer's width depends on the other rows of its batch
+        (bucket,) = (step["bucket"] for step in job["steps"] if "bucket" in step)
+        bucket |= {"size": 1, "max_cells": None}
     return job | ({"input": {"rows": 10, "column": "id"}} if name == "embedding" else {})
 
 
