@@ -1,6 +1,6 @@
 """Random values in every row, addressed by position so that they do not depend on how rows are cut."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,7 +12,6 @@ from beam_tensor.arguments import refusing
 from beam_tensor.arrow.elements import as_elements, dtype_of
 from beam_tensor.arrow.ragged import Indices, allocate, combined, offsets_of
 from beam_tensor.chunks.chunk import PRIVATE, Chunk
-from beam_tensor.chunks.cutting import Cut
 from beam_tensor.chunks.facts import Facts
 from beam_tensor.errors import TensorError
 from beam_tensor.ops.dtypes import is_float
@@ -21,8 +20,9 @@ from beam_tensor.ops.sampler import Sampler
 from beam_tensor.ops.uniform import UniformSampler
 from beam_tensor.steps.new_column.column import ColumnStep, Form, form_of, put_column
 from beam_tensor.steps.new_column.options import ColumnOptions, column_options
+from beam_tensor.steps.scan import Scan
 from beam_tensor.steps.seeds import Seed, SeedOrStream
-from beam_tensor.steps.step import Routed, Router, Routing, RowStage, Totals
+from beam_tensor.steps.step import Router, RowStage
 from beam_tensor.streams import Stream
 from beam_tensor.streams.seeds import derive_seed
 
@@ -98,24 +98,23 @@ class NormalStep(RandomStep):
 
 
 @dataclass(frozen=True)
-class _CountValues(Router):
+class _CountValues(Scan):
     """A framework's one call leaves no gap between ragged rows, so each row must learn how many values come before."""
 
     step: RandomStep
-    measures, moves_rows = True, False
 
-    def measure(self, chunk: Chunk, sizes: Indices, cut: Cut) -> int:
+    def summarise(self, chunk: Chunk) -> int:
         return int(form_of(chunk.table, self.step.options).counts.sum())
 
-    def plan(self, totals: Totals) -> Routing:
-        *before, values = offsets_of(np.array(totals.measures)).tolist()
+    def combine(self, summaries: Sequence[int]) -> Sequence[int]:
+        *before, values = offsets_of(np.array(summaries)).tolist()
         with refusing(self.step.name):
             self.step.make_sampler(dtype=self.step.options.dtype).check_size(values)
-        return Routing(1, answers=before)
+        return before
 
-    def route(self, chunk: Chunk, shared: None, before: int) -> Iterator[Routed]:
+    def apply(self, chunk: Chunk, before: int) -> Chunk:
         firsts = before + offsets_of(form_of(chunk.table, self.step.options).counts)[:-1]
-        yield Routed(chunk.with_table(chunk.table.append_column(_FIRST, pa.array(firsts))), np.zeros_like(firsts))
+        return chunk.with_table(chunk.table.append_column(_FIRST, pa.array(firsts)))
 
 
 def sampler_for(form: Form, options: ColumnOptions, make_sampler: MakeSampler) -> Sampler:
