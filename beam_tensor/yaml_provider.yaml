@@ -24,7 +24,7 @@
     Pad: beam_tensor.transforms.beam_yaml.pad
     Permute: beam_tensor.Permute
     RandPerm: beam_tensor.RandPerm
-    ReadSequences: beam_tensor.ReadSequences
+    ReadSequences: beam_tensor.transforms.beam_yaml.read_sequences
     Report: beam_tensor.Report
     Rows: beam_tensor.Rows
     Select: beam_tensor.Select
@@ -36,8 +36,8 @@
     ToArrays: beam_tensor.ToArrays
     ToRows: beam_tensor.transforms.beam_yaml.to_rows
     ToTables: beam_tensor.ToTables
-    Tokenize: beam_tensor.Tokenize
-    TokenizeChat: beam_tensor.TokenizeChat
+    Tokenize: beam_tensor.transforms.beam_yaml.tokenize
+    TokenizeChat: beam_tensor.transforms.beam_yaml.tokenize_chat
     Uniform: beam_tensor.Uniform
     Unpad: beam_tensor.Unpad
     Vocabulary: beam_tensor.transforms.beam_yaml.vocabulary

@@ -194,3 +194,43 @@ def find_keys(text: Text, seen: NDArray[np.uint64], owners: NDArray[np.int32]) -
                 seen[slot], owners[new, 0], owners[new, 1] = hash, begin, end
                 new += 1
     return new, most
+
+
+@kernel
+def find_lines(text: Text, starts: NDArray[np.int32]) -> int:
+    """Fill in where each line that is not blank has its first mark, and return how many there are."""
+    count, is_blank = 0, True
+    for at, byte in enumerate(text):
+        if byte == _NEWLINE:
+            is_blank = True
+        elif is_blank and byte not in (_SPACE, _TAB, _RETURN):
+            starts[count], count, is_blank = at, count + 1, False
+    return count
+
+
+@kernel
+def split_array(text: Text, out: Text) -> tuple[int, int, int]:
+    """Copy elements of an array with a newline in place of each comma between them, and no other newline.
+
+    The text starts between elements. Return a fault, where the last such comma ends, and where the array's closing
+    bracket is, or -1. Nothing is copied from there on.
+    """
+    depth, quoted, escaped, complete = 0, False, False, 0
+    for at, byte in enumerate(text):
+        out[at] = _SPACE if byte == _NEWLINE else byte
+        if quoted:
+            if byte == _NEWLINE:
+                return MALFORMED, complete, -1
+            quoted = escaped or byte != _QUOTE
+            escaped = not escaped and byte == _BACKSLASH
+        elif byte == _QUOTE:
+            quoted = True
+        elif byte in (_OPEN_OBJECT, _OPEN_LIST):
+            depth += 1
+        elif byte in (_CLOSE_OBJECT, _CLOSE_LIST):
+            if not depth:
+                return (SOUND, complete, at) if byte == _CLOSE_LIST else (MALFORMED, complete, -1)
+            depth -= 1
+        elif byte == _COMMA and not depth:
+            out[at], complete = _NEWLINE, at + 1
+    return SOUND, complete, -1

@@ -49,6 +49,17 @@ class Builder:
     def source(self, call: StepCall, label: str) -> Node:
         return source_node(call, label, self.settings)
 
+    def read(self, call: StepCall, label: str, reason_column: str | None = None) -> Applied:
+        """Add a source, and drop its bad rows if it is to."""
+        rows = self.source(call, label)
+        if reason_column and not call.step.drops_rows:
+            raise TensorError(f"{call.step.name} has dead letters only if it drops rows. Set `bad_rows` to drop.")
+        return (
+            self.apply(call, rows, f"{label} Drop bad rows".strip(), reason_column)
+            if call.step.drops_rows
+            else Applied(rows)
+        )
+
     def apply(self, call: StepCall, rows: Rows, label: str, reason_column: str | None = None) -> Applied:
         """Add a step. With a `reason_column`, there are dead letters too."""
         if isinstance(rows, Mapping) and not call.step.takes_splits:
@@ -85,7 +96,9 @@ class Builder:
         for key in arguments:
             if key not in keys:
                 raise TensorError(f"{call.step.name}: {argument} has no key {key!r}. {suggest(str(key), keys)}")
-        return self.source(StepCall.of(ReadStep, **{"path": None, **arguments}), label)
+        rows = self.read(StepCall.of(ReadStep, **{"path": None, **arguments}), label).kept
+        assert isinstance(rows, Node)
+        return rows
 
     def _dead_letters(self, label: str, reason_column: str, rows: Node, stages: Mapping[Node, Staged]) -> Node:
         dropping = [node for node, op in stages.items() if op.dead_letters]

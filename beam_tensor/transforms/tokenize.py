@@ -1,10 +1,10 @@
 """Texts to token ids."""
 
-from beam_tensor.engine.transform import Transform, arguments_of
+from beam_tensor.engine.transform import Dropping, arguments_of
 from beam_tensor.steps.tokenize.text import TokenizeStep
 
 
-class Tokenize(Transform):
+class Tokenize(Dropping):
     """Replace a column of text with its token ids, as `transformers` gives them. It needs the extra `text`.
 
     It works on plain tables and in any window. Nothing is padded, and a null text is an error.
@@ -24,6 +24,8 @@ class Tokenize(Transform):
         keep_text: Whether the text columns stay, except one that `into` replaces.
         pair_column: A second text, joined to the first as encoders expect. It adds the column `token_type_ids`.
         max_length: The most ids in a row. The text is cut, and the special tokens around it stay.
+        bad_rows: "drop" sets aside a row that would be an error.
+        max_bad: The share of all rows that may be bad before the job stops. In a stream or in windows it must be 1.
     """
 
     __init__ = arguments_of(TokenizeStep)

@@ -1,10 +1,10 @@
 """Chats to token ids and labels."""
 
-from beam_tensor.engine.transform import Transform, arguments_of
+from beam_tensor.engine.transform import Dropping, arguments_of
 from beam_tensor.steps.tokenize.chat import TokenizeChatStep
 
 
-class TokenizeChat(Transform):
+class TokenizeChat(Dropping):
     """Write each chat in the model's template, and replace it with token ids and labels. It needs the extra `text`.
 
     It works on plain tables and in any window. A template needs no `{% generation %}` marks. It is an error if it
@@ -27,6 +27,8 @@ class TokenizeChat(Transform):
             by default an error. The template's own tokens are always tokens.
         roles: Maps the data's roles to the template's. `human` and `gpt` are known.
         prompt_column: A user's text, or messages, that come before `column` and are never trained on.
+        bad_rows: "drop" sets aside a row that would be an error.
+        max_bad: The share of all rows that may be bad before the job stops. In a stream or in windows it must be 1.
     """
 
     __init__ = arguments_of(TokenizeChatStep)

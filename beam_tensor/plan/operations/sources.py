@@ -12,6 +12,7 @@ from beam_tensor.plan.saved_tables import read_saved
 from beam_tensor.steps.rows import RowsStep
 from beam_tensor.storage.inputs.formats import reading
 from beam_tensor.storage.inputs.plan import ReadPlan
+from beam_tensor.storage.inputs.read import schema_as_read
 from beam_tensor.storage.stores import store_for
 
 
@@ -37,7 +38,9 @@ class Read(Source):
 
     def facts(self, *inputs: Facts) -> Facts:
         files, cut = self.files, self.cut
-        return Facts(files.schema, files.rows, files.size, measured=True, cut=cut, grain=cut.grain)
+        return Facts(
+            schema_as_read(files.schema, files.options), files.rows, files.size, measured=True, cut=cut, grain=cut.grain
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

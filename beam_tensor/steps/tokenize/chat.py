@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from beam_tensor.arguments import check_choice, check_name
 from beam_tensor.errors import RowError, TensorError
+from beam_tensor.steps.bad_rows import BadRows
 from beam_tensor.steps.tokenize.messages import ROLES, BadChat, Chat, as_objects, is_plain_text, read_chat
 from beam_tensor.steps.tokenize.spans import tokens_in_spans
 from beam_tensor.steps.tokenize.special import Disguises, Spellings
@@ -46,6 +47,8 @@ class TokenizeChatStep(Tokenizing):
         split_special_tokens: bool | None = None,
         roles: Mapping[str, str] | None = None,
         prompt_column: str | None = None,
+        bad_rows: str = "error",
+        max_bad: float = 0.01,
     ) -> None:
         sources = [check_name("TokenizeChat: column", column)]
         for argument, name in (("prompt_column", prompt_column), ("tools_column", tools_column)):
@@ -54,7 +57,8 @@ class TokenizeChatStep(Tokenizing):
         check_choice("TokenizeChat: loss", loss, ["assistant", "last", "all"])
         self._prompt_column, self._tools_column = prompt_column, tools_column
         self._loss, self._now, self._roles, variables = loss, _moment(date), _roles(roles), _variables(template_args)
-        super().__init__(sources, tokenizer, split_special_tokens, into, labels_column, dtype, keep_text)
+        policy = BadRows(self.name, bad_rows, max_bad)
+        super().__init__(sources, tokenizer, split_special_tokens, into, labels_column, dtype, keep_text, policy)
         self._shared_tools = _tools(variables.pop("tools", None))
         self._variables = {**self.tokenizer.special_tokens, **variables}
         self._templates = self._choose_templates(template)

@@ -11,6 +11,7 @@ from beam_tensor.arguments import check_count, check_name
 from beam_tensor.arrow.ragged import Indices, offsets_of, sum_runs
 from beam_tensor.chunks import marks
 from beam_tensor.errors import RowError, TensorError
+from beam_tensor.steps.bad_rows import BadRows
 from beam_tensor.steps.tokenize import special
 from beam_tensor.steps.tokenize.framing import ends_in, kept_items, pair_lengths, side_by_side
 from beam_tensor.steps.tokenize.spans import tokens_in_spans
@@ -59,6 +60,8 @@ class TokenizeStep(Tokenizing):
         *,
         pair_column: str | None = None,
         max_length: int | None = None,
+        bad_rows: str = "error",
+        max_bad: float = 0.01,
     ) -> None:
         if prompt_column is not None and pair_column is not None:
             raise TensorError("Tokenize: a text has either a `prompt_column` or a `pair_column`. Leave out one.")
@@ -67,7 +70,8 @@ class TokenizeStep(Tokenizing):
             if name is not None:
                 sources.append(check_name(f"Tokenize: {argument}", name))
         labels = None if prompt_column is None else labels_column
-        super().__init__(sources, tokenizer, split_special_tokens, into, labels, dtype, keep_text)
+        policy = BadRows(self.name, bad_rows, max_bad)
+        super().__init__(sources, tokenizer, split_special_tokens, into, labels, dtype, keep_text, policy)
         self._makes_types = pair_column is not None
 
         encoder = self.tokenizer.encoder

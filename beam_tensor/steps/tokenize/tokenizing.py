@@ -24,6 +24,8 @@ from beam_tensor.chunks.tally import Fate, count_items, count_rows
 from beam_tensor.errors import RowError, TensorError, warn
 from beam_tensor.ops.dtypes import resolve_dtype
 from beam_tensor.steps.attachment import Attachment
+from beam_tensor.steps.bad_rows import BadRows, drop_bad_rows
+from beam_tensor.steps.planner import Planner, Rows
 from beam_tensor.steps.step import RowStage, Step
 from beam_tensor.steps.tokenize.tokenizer import load_tokenizer
 
@@ -62,8 +64,10 @@ class Tokenizing(Step, RowStage):
         labels_column: str | None,
         dtype: Any,
         keep_text: bool,
+        bad_rows: BadRows,
     ) -> None:
-        name = self.name
+        name, self._bad_rows = self.name, bad_rows
+        self.drops_rows, self.keeps_rows = bad_rows.drops, not bad_rows.drops
         self._sources, self._into = list(sources), check_name(f"{name}: into", into)
         self._labels = None if labels_column is None else check_name(f"{name}: labels_column", labels_column)
         self._keep_text, self.label = check_flag(f"{name}: keep_text", keep_text), sources[0]
@@ -95,6 +99,9 @@ class Tokenizing(Step, RowStage):
     @abstractmethod
     def _encode(self, rows: pa.Table) -> Encoded: ...
 
+    def operations(self, planner: Planner, rows: Any) -> Rows:
+        return self._bad_rows.limited(planner, planner.run(rows, [self]))
+
     def sent(self, send: Callable[[Attachment], Attachment]) -> Step:
         twin = copy.copy(self)
         twin.tokenizer = replace(self.tokenizer, attachment=send(self.tokenizer.attachment))
@@ -112,12 +119,15 @@ class Tokenizing(Step, RowStage):
     def __call__(self, chunk: Chunk, /, *_: Any, **__: Any) -> Chunk:
         require_columns(self.name, self._sources, chunk.table.schema.names)
         self._check_types(chunk.table.schema)
+        self._kept_columns(chunk.table)  # refuses a name that is taken before any work is done
+        runs, faults = [], list[RowError]()
+        for start, run in self._runs(chunk.table):
+            faults += (RowError(start + fault.row, fault.problem, fault.mend) for fault in run.faults)
+            if faults and not self.drops_rows:
+                raise faults[0]
+            runs.append(_good_rows(run))
+        chunk = drop_bad_rows(chunk, faults) if self.drops_rows else chunk
         result = self._kept_columns(chunk.table)
-        runs = []
-        for run in self._runs(chunk.table):
-            if run.faults:
-                raise run.faults[0]
-            runs.append(run)
         lengths, made = _joined(runs, "lengths", np.int64), []
         for name, items, metadata in self._new_columns(runs):
             type = pa.list_(pa.from_numpy_dtype(items.dtype))
@@ -147,8 +157,8 @@ class Tokenizing(Step, RowStage):
         if self._makes_types:
             yield TYPES_COLUMN, _joined(runs, "types", np.int8), {marks.PAD_ID: "0"}
 
-    def _runs(self, table: pa.Table) -> Iterator[Encoded]:
-        """Encode the rows a run at a time. Faults name the table's rows, and filler rows get no tokens."""
+    def _runs(self, table: pa.Table) -> Iterator[tuple[int, Encoded]]:
+        """Encode the rows a run at a time, and yield each run after its first row. Filler rows get no tokens."""
         is_real = np.ones(len(table), bool)
         if marks.has_row_mask(table.schema):
             is_real = table.column(marks.ROW_MASK).to_numpy() != 0
@@ -157,16 +167,30 @@ class Tokenizing(Step, RowStage):
         for start, end in pairwise([*np.unique(runs, return_index=True)[1].tolist(), len(table)]):
             real, rows = np.flatnonzero(is_real[start:end]), texts.slice(start, end - start)
             run = self._encode(rows if len(real) == len(rows) else take_rows(rows, real))
-            yield run._replace(
-                faults=[RowError(start + real[fault.row], fault.problem, fault.mend) for fault in run.faults],
-                lengths=_spread(run.lengths, real, len(rows)),
-                truncated=_spread(run.truncated, real, len(rows)),
-                lacks_reasoning=_spread(run.lacks_reasoning, real, len(rows)),
+            yield (
+                start,
+                run._replace(
+                    faults=[RowError(real[fault.row], fault.problem, fault.mend) for fault in run.faults],
+                    lengths=_spread(run.lengths, real, len(rows)),
+                    truncated=_spread(run.truncated, real, len(rows)),
+                    lacks_reasoning=_spread(run.lacks_reasoning, real, len(rows)),
+                ),
             )
 
     def _check_id(self, id: int) -> None:
         if id > min(np.iinfo(self._dtype).max, np.iinfo(np.int32).max):
             raise TensorError(f"{self.name}: {self._dtype} cannot hold the token id {id}. Set `dtype` to int32.")
+
+
+def _good_rows(run: Encoded) -> Encoded:
+    if not run.faults:
+        return run
+    rows = np.ones(len(run.lengths), bool)
+    rows[[fault.row for fault in run.faults]] = False
+    items = np.repeat(rows, run.lengths)
+    kept = {"ids": items, "trained": items, "types": items, "lengths": rows, "truncated": rows, "lacks_reasoning": rows}
+    parts = {name: part[kept[name]] for name, part in run._asdict().items() if name in kept and part is not None}
+    return Encoded(**parts)
 
 
 def _spread(values: NDArray[Any] | None, rows: Indices, count: int) -> NDArray[Any]:

@@ -16,6 +16,7 @@ _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd", ".lz4"
 # Decompressors ask for little at a time, and each request to an object store is a round trip.
 _BUFFER_BYTES = 1 << 20
 _ZSTD_STEP_BYTES = 8 << 10
+USUAL_COMPRESSION = 5
 
 
 def codec_of(path: str) -> str | None:

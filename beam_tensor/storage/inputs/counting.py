@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from beam_tensor.errors import TensorError
-from beam_tensor.storage.inputs.formats import TEXT_FORMATS, reading
+from beam_tensor.storage.inputs.formats import KEYED_FORMATS, TEXT_FORMATS, reading
 from beam_tensor.storage.inputs.fragments import Count
 from beam_tensor.storage.inputs.listing import printable
 from beam_tensor.storage.inputs.missing_columns import check_missing_columns
@@ -56,18 +56,18 @@ def with_counts(files: Sequence[InputFile], options: ReadOptions, counted: Itera
     files, found, keys_by_file = list(files), set[str](), []
     distinct = {(range.file_index, range.begin): range.counts for range in counted}
     for index, places in groupby(sorted(distinct), key=lambda place: place[0]):
-        quoted, fragments, keys = False, [], set[str]()
+        quoted, lines, fragments, keys = False, 0, [], set[str]()
         for place in places:
             count = distinct[place][quoted]
-            fragments += count.fragments
-            quoted, keys = count.ends_quoted, keys | (count.keys or set())
+            fragments += (fragment._replace(line=lines + fragment.line) for fragment in count.fragments)
+            quoted, lines, keys = count.ends_quoted, lines + count.lines, keys | (count.keys or set())
         partition = tuple((key, value) for key, value in files[index].partition if key not in keys)
         files[index] = files[index]._replace(fragments=fragments, partition=partition)
         found |= keys | dict(partition).keys()
-        if fragments and files[index].format == "jsonl":
+        if fragments and files[index].format in KEYED_FORMATS:
             keys_by_file.append((printable(files[index].path), keys | dict(partition).keys()))
     # Without a header, this is the first time that a misspelt name can show.
-    searched = all(file.format == "jsonl" for file in files) and any(file.fragments for file in files)
+    searched = all(file.format in KEYED_FORMATS for file in files) and any(file.fragments for file in files)
     if searched and (missing := options.declared_names.intersection(options.columns or ()) - found):
         raise TensorError(f"ReadSequences: no line has the key {min(missing)!r}. Mend `columns`.")
     check_missing_columns(keys_by_file, options)

@@ -15,6 +15,7 @@ from beam_tensor.storage.inputs.csv_types import MISSING, Evidence, examine
 from beam_tensor.storage.inputs.fragments import Count, FileMetadata, FileSource, Fragment, ParallelMap, only_rows
 from beam_tensor.storage.inputs.json_keys import Members, check_facts
 from beam_tensor.storage.inputs.options import ReadOptions
+from beam_tensor.storage.inputs.screening import good_part, read_runs
 from beam_tensor.storage.inputs.text import PEEK_BYTES, BadLine, Run, cast_cells
 from beam_tensor.storage.inputs.times import TEXTS
 
@@ -37,16 +38,18 @@ def describe(file: FileSource, fragment_bytes: int, map: ParallelMap) -> FileMet
     found = {name: Evidence() for name in wanted if name not in options.declared_names}
     if not found:
         # The first rows show whether the header is one.
-        has_rows = names and any(text.apply(partial(text.cells, {}), run) for run in text.runs(start, PEEK_BYTES))
+        first = (good_part(text, partial(text.cells, {}), run) for run in text.runs(start, PEEK_BYTES))
+        has_rows = names and any(text.apply(partial(text.cells, {}), run) or bad_rows for run, bad_rows in first)
         return FileMetadata(pa.schema((name, pa.null()) for name in names), None if has_rows else [], dialect)
 
     def examine_run(run: Run) -> tuple[Fragment, dict[str, Evidence]]:
+        run, bad_rows = good_part(text, partial(_check, text), run)
         table = text.apply(partial(text.cells, wanted), run)
         evidence = {name: examine(combined(table[name]), text.options.decimal) for name in found}
-        return Fragment(run.offset, 0, table.num_rows, table.get_total_buffer_size()), evidence
+        return Fragment(run.offset, 0, table.num_rows + bad_rows, table.get_total_buffer_size(), run.line), evidence
 
     fragments = []
-    for fragment, evidence in map(examine_run, text.runs(start, fragment_bytes // 4)):
+    for fragment, evidence in map(examine_run, text.runs(start, fragment_bytes // 4, line=text.line_at(start) - 1)):
         fragments.append(fragment)
         found.update({name: found[name].join(evidence[name]) for name in found})
     # Delimiters at the end of each line make no columns.
@@ -60,19 +63,23 @@ def describe(file: FileSource, fragment_bytes: int, map: ParallelMap) -> FileMet
 def count(file: FileSource, begin: int, end: int | None, fragment_bytes: int) -> Sequence[Count]:
     lines, csv = CsvLines(file), CsvFile(file)
     names, start, *_ = csv.header
+    line = 0 if begin else lines.line_at(start) - 1
     begin = start if begin <= start else lines.line_start(begin)
     end = end if end is None else start if end <= start else lines.line_start(end)
     columns = sum(map(file.options.wants, names))
     # Only the ranges before this one can tell whether it starts inside quotes, so it is counted both ways.
     quoted, fragments = [False, True], (list[Fragment](), list[Fragment]())
-    for offset, text in lines.runs(begin, fragment_bytes // 4, end):
+    for run in lines.runs(begin, fragment_bytes // 4, end, line):
+        text, line = run.text, lines.line_after(run)
         records = {way: csv.records(text, way) for way in set(quoted) if not way or csv.has_quotes(text)}
         for guess, way in enumerate(quoted):
             if way in records:
                 starts, quoted[guess], *_ = records[way]
                 size = (len(text) // len(names) + _CELL_BYTES * len(starts)) * columns
-                fragments[guess].append(Fragment(offset + int(starts[:1].sum()), 0, len(starts), size))
-    return [Count(lines.fragments(fragments[guess], fragment_bytes), None, quoted[guess]) for guess in (0, 1)]
+                first = int(starts[:1].sum())
+                lines_before = lines.line_after(run._replace(text=text[:first]))
+                fragments[guess].append(Fragment(run.offset + first, 0, len(starts), size, lines_before))
+    return [Count(lines.fragments(fragments[guess], fragment_bytes), None, quoted[guess], line) for guess in (0, 1)]
 
 
 def read(
@@ -80,7 +87,17 @@ def read(
 ) -> Iterator[pa.Table]:
     text = CsvFile(file)
     parse = partial(_parse, text, {field.name: field.type for field in schema if field.name in text.header.names})
-    return only_rows((text.apply(parse, run) for run in text.runs(locator, piece_bytes // 2)), skip, rows)
+    return only_rows(read_runs(text, partial(_check, text), parse, locator, piece_bytes // 2), skip, rows)
+
+
+def _check(file: CsvFile, text: bytes) -> None:
+    """Refuse what is wrong with a record whatever the other records hold."""
+    options = file.file.options
+    types = dict.fromkeys(filter(options.wants, file.header.names), pa.string())
+    file.cells(types, text)
+    for field in map(options.as_stored, options.declared.schema):
+        if field.name in types:
+            _parse(file, {field.name: field.type}, text)
 
 
 def _parse(file: CsvFile, types: dict[str, pa.DataType], text: bytes) -> pa.Table:

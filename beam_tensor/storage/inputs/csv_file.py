@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from beam_tensor.arrow.ragged import allocate
+from beam_tensor.arrow.ragged import Indices, allocate
 from beam_tensor.kernels.csv_text import find_records, standardise
 from beam_tensor.storage.inputs.compression import suffix_of
 from beam_tensor.storage.inputs.csv_dialect import DELIMITERS, SAMPLE_BYTES, Dialect, find_dialect, lines_end
@@ -27,6 +27,10 @@ _QUOTES = (
     "If quotes are plain text here, set `quote` in `csv` to null."
 )
 _TITLE = "If lines stand above the header, set `skip_rows` in `csv` to their number"
+
+
+class _QuoteFault(BadLine):
+    pass
 
 
 class Header(NamedTuple):
@@ -47,6 +51,7 @@ class CsvLines(TextFile):
     """A CSV file in runs of whole lines, which may begin or end inside quotes."""
 
     line_end = re.compile(rb"[\r\n]")
+    returns_end_lines = True
     too_long = f"A quote may be left open. {_QUOTES}"
 
     def __init__(self, file: FileSource) -> None:
@@ -60,7 +65,7 @@ class CsvLines(TextFile):
         is_tsv = self.file.options.format == "tsv" or suffix_of(self.file.path) == ".tsv"
         start = self._after_skipped_lines()
         with closing(self.runs(start, SAMPLE_BYTES)) as runs:
-            start, sample = next(runs, Run(start, b""))
+            start, sample, *_ = next(runs, Run(start, b""))
             if len(sample) < SAMPLE_BYTES // 2:  # the first row may be long
                 sample += next(runs, Run(0, b"")).text
         return find_dialect(sample, start, self.options, "\t" if is_tsv else ",")
@@ -95,6 +100,14 @@ class CsvFile(CsvLines):
 
     def record_starts(self, text: bytes) -> Sequence[int]:
         return list(self.records(text).starts.tolist())
+
+    def row_starts(self, text: bytes) -> Indices:
+        return self.records(text).starts.astype(np.int64)
+
+    def damage_in(self, record: bytes, error: BadLine) -> str | None:
+        """A quote that is left open takes in the lines after it."""
+        is_open = len(record.strip().splitlines()) > 1 or self.records(record).ends_quoted
+        return str(error) if isinstance(error, _QuoteFault) and is_open else None
 
     @cached_property
     def header(self) -> Header:
@@ -193,7 +206,7 @@ class CsvFile(CsvLines):
         for record in np.setdiff1d(np.flatnonzero(np.bincount(record_of)[1:] > 1) + 1, record_of[~is_row]):
             own = text[records.starts[record - 1] : records.starts[record] if record < len(records.starts) else None]
             if len(own.strip().splitlines()) > 1:
-                raise BadLine(
+                raise _QuoteFault(
                     "a quote opens a cell of several lines, each of which could be a row. If quotes are plain text "
                     "here, set `quote` in `csv` to null. If the cell is meant, set it to '\"'."
                 )
@@ -203,7 +216,7 @@ class CsvFile(CsvLines):
         records = records or self.records(text)
         if records.has_stray_quote or records.ends_quoted:
             fault = "goes on after its closing quote" if records.has_stray_quote else "has no closing quote"
-            raise BadLine(f"a cell {fault}. Check `delimiter` in `csv`. {_QUOTES}")
+            raise _QuoteFault(f"a cell {fault}. Check `delimiter` in `csv`. {_QUOTES}")
         dialect, width = self.dialect, len(self.dialect.delimiter.encode())
         if not (records.has_blank_line or dialect.spaced or dialect.escape or width > 1):
             return text

@@ -6,19 +6,28 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from beam_tensor.errors import TensorError
-from beam_tensor.storage.inputs import csv, ipc, ipc_metadata, jsonl, parquet, shards
+from beam_tensor.storage.inputs import csv, documents, ipc, ipc_metadata, jsonl, lines, parquet, shards
 from beam_tensor.storage.inputs.compression import suffix_of
 from beam_tensor.storage.inputs.fragments import FileSource, InputFormat, TextFormat
 from beam_tensor.storage.inputs.listing import printable
 
-TEXT_FORMATS: dict[str, TextFormat] = {"jsonl": jsonl, "csv": csv}
+TEXT_FORMATS: dict[str, TextFormat] = {"jsonl": jsonl, "csv": csv, "text": lines}
+# Each of their rows names its own columns, so a file may have some that were not seen while planning.
+KEYED_FORMATS = ("jsonl",)
+_READ_AS = {"tsv": "csv", "json": "jsonl"}
 TEXT_SUFFIXES = (*jsonl.SUFFIXES, *csv.SUFFIXES)
-FORMATS: dict[str, InputFormat] = {"parquet": parquet, "arrow": ipc, "shard": shards, **TEXT_FORMATS}
+FORMATS: dict[str, InputFormat] = {
+    "parquet": parquet,
+    "arrow": ipc,
+    "shard": shards,
+    "documents": documents,
+    **TEXT_FORMATS,
+}
 
 
 def format_of(file: FileSource) -> str:
     if file.options.format:
-        return "csv" if file.options.format == "tsv" else file.options.format
+        return _READ_AS.get(file.options.format, file.options.format)
     if shards.is_shard(file):
         return "shard"
     with file.open() as source:
@@ -37,7 +46,8 @@ def format_of(file: FileSource) -> str:
         raise TensorError("It is empty. Remove it, or narrow the input with a glob.")
     raise TensorError(
         "It is not Parquet, Arrow, JSON Lines (.jsonl) or CSV (.csv, .tsv). Remove it, or narrow the input with a "
-        "glob. For text under another name, set `format` to jsonl, csv or tsv."
+        "glob. For text under another name, set `format` to jsonl, csv or tsv. For plain text, set it to text "
+        "(a row for each line) or documents (a row for each file)."
     )
 
 

@@ -23,6 +23,8 @@ class FileSource(NamedTuple):
     partition_keys: tuple[str, ...] = ()
     layout: Any = None  # what `describe` found out about how the file is written
     content: bytes | None = None  # of a small file that is read several times over
+    size: int = 0  # in the store
+    line: int = 0  # for `read`: the `Fragment.line` of its locator
 
     def open(self) -> pa.NativeFile:
         return self.store.open(self.path) if self.content is None else pa.BufferReader(self.content)
@@ -35,6 +37,7 @@ class Fragment(NamedTuple):
     skip: int
     rows: int
     size: int  # decoded bytes of the wanted columns, estimated
+    line: int = 0  # how many lines of a text file end before the locator. They are counted only to name bad rows.
 
     @property
     def cost(self) -> int:
@@ -58,6 +61,7 @@ class Count(NamedTuple):
     fragments: list[Fragment]
     keys: frozenset[str] | None = None  # the columns that occur, in a format without a header
     ends_quoted: bool = False
+    lines: int = 0  # that end in the range, from whose start its fragments count theirs
 
 
 class InputFormat(Protocol):

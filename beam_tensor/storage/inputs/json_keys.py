@@ -32,6 +32,18 @@ _FAIR_SHARE = 16
 _MAX_KEYS = 1 << 17
 
 
+class Unfinished(BadLine):
+    pass
+
+
+class Malformed(BadLine):
+    pass
+
+
+def _bad_line(fault: int) -> BadLine:
+    return {json_lines.UNFINISHED: Unfinished, json_lines.MALFORMED: Malformed}.get(fault, BadLine)(_FAULTS[fault])
+
+
 class NoOneType(Exception):
     """The values of a column fit no struct or list, and can only be kept as text."""
 
@@ -50,7 +62,7 @@ class TooManyKeys(NoOneType, TensorError):
 
 def check_facts(text: bytes) -> None:
     if fault := json_lines.find_fault(np.frombuffer(text, np.uint8), _MAX_DEPTH):
-        raise BadLine(_FAULTS[fault])
+        raise _bad_line(fault)
 
 
 class Members:
@@ -62,13 +74,19 @@ class Members:
         members, hashes = allocate((room, 5), np.int32), allocate((room,), np.uint64)
         fault, self.rows, count = json_lines.find_members(self._text, members, hashes)
         if fault:
-            raise BadLine(_FAULTS[fault])
+            raise _bad_line(fault)
         encoded = pa.array(hashes[:count]).dictionary_encode()
         self._members, self._keys = members[:count], encoded.indices.to_numpy()
         examples = np.empty(len(encoded.dictionary), np.int64)
         examples[self._keys] = np.arange(count)
         bounds = self._members[examples, json_lines.KEY_BEGIN : json_lines.KEY_END + 1]
         self.names = [_decode_key(text[begin:end]) for begin, end in bounds.tolist()]
+
+    def repeated(self, chosen: Callable[[str], bool]) -> str | None:
+        """Return one of the chosen keys that an object has twice, if there is one."""
+        names, keys = np.unique(np.array(self.names, object), return_inverse=True)
+        pairs = np.sort(self._members[:, json_lines.OBJECT].astype(np.int64) * len(names) + keys[self._keys])
+        return next(filter(chosen, names[pairs[1:][np.diff(pairs) == 0] % max(1, len(names))]), None)
 
     def value_bytes(self, chosen: Callable[[str], bool]) -> int:
         members = self._members[np.array([chosen(name) for name in self.names], bool)[self._keys]]

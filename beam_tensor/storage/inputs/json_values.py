@@ -22,6 +22,7 @@ from beam_tensor.storage.inputs.text import BadLine
 _CLASH = re.compile(r"Column\(/(.*)\) changed from (\w+) to (\w+)")
 _MISFIT = re.compile(r"Failed to convert JSON to (\w+), couldn't parse: ?(.*)")
 _LONG_INTEGER = re.compile(rb"[:,\[]\s*-?[0-9]{16,}\s*[,\]}]")
+_LONE_SURROGATE = re.compile(rb"\\u[dD][c-fC-F](?<!\\u[dD][89abAB]..\\u..)")
 _EXACT_IN_DOUBLE = 2.0**53
 # Stands for integers of which none is negative, until all lines have shown whether they are int64 or uint64.
 _NATURAL = pa.uint32()
@@ -73,6 +74,16 @@ def check_grammar(text: bytes) -> None:
     _read(text, pa.schema([]))
 
 
+def check_unicode(text: bytes) -> None:
+    """Refuse bytes that are not UTF-8, and escapes of half a character, in lines whose grammar is sound."""
+    try:
+        text.decode()
+        for line in filter(_LONE_SURROGATE.search, text.split(b"\n") if _LONE_SURROGATE.search(text) else ()):
+            json.dumps(_load(line), ensure_ascii=False).encode()
+    except UnicodeError as error:
+        raise BadLine("the text is not UTF-8. Save the file as UTF-8.") from error
+
+
 def parse(schema: pa.Schema, text: bytes) -> pa.Table:
     """Return the schema's columns, in types that convert to the schema's own."""
     table = _read(text, _retype(schema, _parsed_type))
@@ -112,7 +123,8 @@ def _read(text: bytes, schema: pa.Schema | None) -> pa.Table:
 def _clash(key: str, before: str, now: str) -> BadLine:
     return KindsClash(
         f"{key!r} changes from {before} to {now}. "
-        "Give it one type, leave it out of `columns`, or add it to `json_columns`.",
+        "Give it one type, leave it out of `columns`, or add it to `json_columns`. "
+        "To set the odd rows aside, declare its type in `types`, and set `bad_rows` to drop.",
         key.partition("/")[0],
     )
 

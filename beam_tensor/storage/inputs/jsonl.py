@@ -1,9 +1,11 @@
-"""Reading JSON Lines. It has no footer, so its lines are parsed to find the types that were not declared."""
+"""Reading JSON objects. There is no footer, so they are parsed to find the types that were not declared."""
 
+import builtins
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from beam_tensor.arrow.sizes import fixed_bytes
@@ -19,8 +21,10 @@ from beam_tensor.storage.inputs.fragments import (
     Settled,
     only_rows,
 )
+from beam_tensor.storage.inputs.json_files import find_layout, object_starts, open_json
 from beam_tensor.storage.inputs.json_keys import KeyCounter, KindsClash, Members, NoOneType, check_facts
 from beam_tensor.storage.inputs.options import SOURCE_FILE, SOURCE_ROW, Findings, ReadOptions
+from beam_tensor.storage.inputs.screening import good_part, read_runs
 from beam_tensor.storage.inputs.text import BadLine, Run, TextFile, cast_cells
 
 SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -36,18 +40,20 @@ class _Lines(NamedTuple):
     text: bytes
     names: list[str]  # all keys, if some were taken out
     declared_bytes: int
+    bad_rows: int = 0  # that were left out
 
 
 def is_splittable(file: FileSource) -> bool:
-    return TextFile(file).is_splittable
+    return open_json(file).is_splittable
 
 
 def describe(file: FileSource, fragment_bytes: int, map: ParallelMap) -> FileMetadata:
+    file = file._replace(layout=find_layout(file))
     try:
-        return _describe(file, fragment_bytes, map)
+        return _describe(file, fragment_bytes, map)._replace(layout=file.layout)
     except (NoOneType, TensorError) as error:
         cause = error if isinstance(error, NoOneType) else error.__cause__
-        runs = TextFile(file).runs(0, fragment_bytes // 4)
+        runs = (run for run, _ in _good_runs(open_json(file), fragment_bytes // 4, map))
         if not isinstance(cause, NoOneType) or not any(json_chats.has_chats(run.text, cause.column) for run in runs):
             raise
         name = cause.column
@@ -70,15 +76,15 @@ def settle(schemas: Sequence[pa.Schema], options: ReadOptions) -> Settled:
 
 
 def _describe(file: FileSource, fragment_bytes: int, map: ParallelMap) -> FileMetadata:
-    options, text = file.options, TextFile(file)
+    options, text = file.options, open_json(file)
     added = (*file.partition_keys, *((SOURCE_FILE, SOURCE_ROW) if options.source_columns else ()))
     if options.columns is not None and options.declared_names.issuperset(set(options.columns) - set(added)):
         return FileMetadata(pa.schema((name, pa.null()) for name in options.columns if name not in added), None)
 
     def checked_runs() -> Iterator[tuple[Run, _Lines]]:
         keys = KeyCounter()
-        for run in text.runs(0, fragment_bytes // 4):
-            lines = text.apply(partial(_undeclared, options), run)
+        for run, bad_rows in _good_runs(text, fragment_bytes // 4, map):
+            lines = text.apply(partial(_undeclared, options), run)._replace(bad_rows=bad_rows)
             text.apply(keys.add, run._replace(text=lines.text))
             yield run, lines
 
@@ -105,25 +111,53 @@ def _describe(file: FileSource, fragment_bytes: int, map: ParallelMap) -> FileMe
             raise
         if name := next((field.name for field in found if json_chats.has_free_form(field.type)), None):
             raise NoOneType(f"{name!r} holds tool calls or tools.", name)
-        fragments.append(Fragment(run.offset, 0, rows, size + lines.declared_bytes))
+        fragments.append(Fragment(run.offset, 0, rows + lines.bad_rows, size + lines.declared_bytes, run.line))
     return FileMetadata(schema, text.fragments(fragments, fragment_bytes))
 
 
 def count(file: FileSource, begin: int, end: int | None, fragment_bytes: int) -> Sequence[Count]:
-    text, fragments, keys = TextFile(file), [], set[str]()
+    text, fragments, keys, lines = open_json(file), [], set[str](), 0
     for run in text.runs(text.line_start(begin), fragment_bytes // 4, None if end is None else text.line_start(end)):
-        members = text.apply(Members, run)
+        good, bad_rows = good_part(text, _members_of_lines, run)
+        members, lines = text.apply(Members, good), text.line_after(run)
         others = members.names[: max(0, _REMEMBERED_KEYS - len(keys))]
         keys.update(others, filter(file.options.wants, members.names))
-        fragments.append(Fragment(run.offset, 0, members.rows, _declared_bytes(file.options, members)))
-    return [Count(text.fragments(fragments, fragment_bytes), frozenset(keys))]
+        fragments.append(
+            Fragment(run.offset, 0, members.rows + bad_rows, _declared_bytes(file.options, members), run.line)
+        )
+    return [Count(text.fragments(fragments, fragment_bytes), frozenset(keys), lines=lines)]
 
 
 def read(
     file: FileSource, schema: pa.Schema, locator: int, skip: int, rows: int, piece_bytes: int
 ) -> Iterator[pa.Table]:
-    text, parse = TextFile(file), partial(_parse, file.options, schema)
-    return only_rows((text.apply(parse, run) for run in text.runs(locator, piece_bytes)), skip, rows)
+    check, parse = partial(_check, file.options), partial(_parse, file.options, schema)
+    return only_rows(read_runs(open_json(file), check, parse, locator, piece_bytes), skip, rows)
+
+
+def _good_runs(text: TextFile, size: int, map: ParallelMap) -> Iterator[tuple[Run, int]]:
+    good = partial(good_part, text, partial(_check, text.file.options))
+    return (map if text.file.options.drops_bad_rows else builtins.map)(good, text.runs(0, size))
+
+
+def _check(options: ReadOptions, text: bytes) -> None:
+    """Refuse what is wrong with a line whatever the other lines hold."""
+    members = _members_of_lines(text)
+    if name := members.repeated(options.wants):
+        raise BadLine(f"an object has a key twice: {name!r}. Mend or remove that line.")
+    wanted = text if options.columns is None else members.copy(lambda name: KEEP if options.wants(name) else DROP)
+    check_facts(wanted)
+    json_values.check_grammar(wanted)
+    json_values.check_unicode(wanted)
+    if declared := [options.as_stored(field) for field in options.declared.schema if options.wants(field.name)]:
+        _parse(options, pa.schema(declared), text)
+
+
+def _members_of_lines(text: bytes) -> Members:
+    members, starts = Members(text), object_starts(text)
+    if members.rows != len(starts) or (np.frombuffer(text, np.uint8)[starts] != ord("{")).any():
+        raise BadLine("there is not exactly one JSON object. Write one object on each line.")
+    return members
 
 
 def _undeclared(options: ReadOptions, text: bytes) -> _Lines:

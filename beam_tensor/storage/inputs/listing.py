@@ -16,6 +16,8 @@ from beam_tensor.storage.inputs.table_logs import logged_files
 from beam_tensor.storage.store import Entry, Store, explained, is_hidden, is_url
 
 _SIDE_FILES = (".json", ".md", ".txt", ".crc", "_$folder$")
+# Those that are data after all, in some formats.
+_DATA_FILES = {"jsonl": (".json",), "json": (".json",), "text": (".txt",), "documents": (".json", ".md", ".txt")}
 _WILDCARD = re.compile(r"[*?\[]")
 # Beam's own writers keep unfinished files in such folders, and leave them there when their job dies.
 _BEAM_TEMPORARY = re.compile(r"(?:^|/)beam-temp-[^/]*/")
@@ -46,7 +48,8 @@ def list_input(store: Store, paths: Sequence[str], format: str | None) -> Listin
         if not files:
             raise TensorError(
                 f"No data file matches {printable(path)}. Give a Parquet, Arrow, JSON Lines or CSV file, a folder of "
-                "them, or a glob. To read the .json files in a folder, set `format` to jsonl."
+                "them, or a glob. To read the .json files in a folder, set `format` to jsonl or json. For .txt files, "
+                "set it to text or documents."
             )
         by_path[path] = files
         skipped.update(json_files)
@@ -88,7 +91,7 @@ def _list(store: Store, path: str, format: str | None) -> tuple[list[Listed], li
         entries = store.glob(glob.escape(root) + path[len(root) :])
     relative = {entry: entry.path[len(root) :].lstrip("/") for entry in entries}
     names = None if is_glob else set(relative.values())
-    asked_for = (path.lower()[path.rfind(".") :] if is_glob else "", ".json" if format == "jsonl" else "")
+    asked_for = (path.lower()[path.rfind(".") :] if is_glob else "", *_DATA_FILES.get(format or "", ()))
     side_files = tuple(suffix for suffix in _SIDE_FILES if suffix not in asked_for)
     visible = {entry: name.lower() for entry, name in relative.items() if not is_hidden(name)}
     visible = {entry: name for entry, name in visible.items() if not _BEAM_TEMPORARY.search(name)}

@@ -14,7 +14,7 @@ from beam_tensor.arrow.type_names import parse_schema
 from beam_tensor.errors import TensorError, suggest
 from beam_tensor.storage.inputs import times
 
-FORMAT_NAMES = ("parquet", "arrow", "jsonl", "csv", "tsv")
+FORMAT_NAMES = ("parquet", "arrow", "jsonl", "json", "csv", "tsv", "text", "documents")
 SOURCE_FILE, SOURCE_ROW = "source_file", "source_row"
 # The default `quote`. It is the double quote, except that a file which may not mean it as one is refused.
 USUAL_QUOTE = "auto"
@@ -59,6 +59,7 @@ class ReadOptions:
     time_format: str | None = None  # for any column that it fits
     time_formats: TimeFormats = ()
     missing_columns: str = "auto"
+    drops_bad_rows: bool = False
 
     @cached_property
     def declared_names(self) -> frozenset[str]:
@@ -75,6 +76,10 @@ class ReadOptions:
             return own
         type = self.declared_type(name)
         return (self.time_format,) if self.time_format and type is not None and times.holds_times(type) else ()
+
+    def as_stored(self, field: pa.Field) -> pa.Field:
+        """Return the field that a format is asked for. Times that have patterns are parsed afterwards."""
+        return field.with_type(times.with_text_for_times(field.type)) if self.time_patterns(field.name) else field
 
     def with_findings(self, findings: Findings) -> "ReadOptions":
         if not any(findings):
@@ -98,6 +103,7 @@ def read_options(
     *,
     time_format: Any = None,
     missing_columns: Any = "auto",
+    bad_rows: Any = "error",
 ) -> ReadOptions:
     """Check the arguments of `ReadSequences`."""
     if format is not None:
@@ -127,6 +133,7 @@ def read_options(
         None if time_format is None or time_format is by_column else times.check_pattern(time_format),
         tuple((str(name), (pattern,)) for name, pattern in by_column.items()),
         missing_columns,
+        check_choice("ReadSequences: bad_rows", bad_rows, ("error", "drop")) == "drop",
     )
 
 

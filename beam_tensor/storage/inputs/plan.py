@@ -15,8 +15,8 @@ import pyarrow as pa
 from beam_tensor.arrow.type_names import type_name
 from beam_tensor.errors import warn
 from beam_tensor.machine import cores
-from beam_tensor.storage.inputs.compression import codec_of, suffix_of
-from beam_tensor.storage.inputs.formats import FORMATS, TEXT_FORMATS, TEXT_SUFFIXES, format_of, reading
+from beam_tensor.storage.inputs.compression import USUAL_COMPRESSION, codec_of, suffix_of
+from beam_tensor.storage.inputs.formats import FORMATS, KEYED_FORMATS, TEXT_FORMATS, TEXT_SUFFIXES, format_of, reading
 from beam_tensor.storage.inputs.fragments import FileSource, Fragment, ParallelMap, merge_fragments
 from beam_tensor.storage.inputs.listing import Listed, list_input, printable
 from beam_tensor.storage.inputs.options import SOURCE_FILE, SOURCE_ROW, Findings, ReadOptions
@@ -33,7 +33,6 @@ from beam_tensor.storage.store import Entry, Store, is_url
 _REMOTE_THREADS = 32
 _MAX_PARSING_THREADS = 8
 _SMALL_FILE_BYTES = 256 << 10
-_USUAL_COMPRESSION = 5
 # Parsing this much text on the launcher takes seconds.
 _LARGE_TEXT_BYTES = 1 << 30
 
@@ -49,11 +48,11 @@ class InputFile(NamedTuple):
     findings: Findings = Findings()
 
     def source(self, store: Store, options: ReadOptions) -> FileSource:
-        return FileSource(store, self.path, options.with_findings(self.findings), layout=self.layout)
+        return FileSource(store, self.path, options.with_findings(self.findings), layout=self.layout, size=self.size)
 
     @property
     def text_bytes(self) -> int:
-        return self.size * (_USUAL_COMPRESSION if codec_of(self.path) else 1)
+        return self.size * (USUAL_COMPRESSION if codec_of(self.path) else 1)
 
 
 @dataclass(frozen=True)
@@ -124,7 +123,7 @@ def _describe_all(
         for file, schema in (each_file if is_slow else map)(describe, listed):
             files.append(file)
             keys, has_rows = tuple(key for key, _ in file.partition), file.fragments != []
-            has_all_names = file.fragments is not None or file.format != "jsonl"
+            has_all_names = file.fragments is not None or file.format not in KEYED_FORMATS
             found = FileSchema(file.path, file.format, schema, keys, has_rows, has_all_names)
             # Outputs with equal schemas may still have different vocabularies.
             schemas.setdefault(
@@ -147,7 +146,7 @@ def _describe(
     store: Store, options: ReadOptions, chunk_bytes: int, each_run: ParallelMap, listed: Listed
 ) -> tuple[InputFile, pa.Schema]:
     path, partition = listed.path, partition_of(listed, options)
-    source = FileSource(store, path, options, tuple(key for key, _ in partition))
+    source = FileSource(store, path, options, tuple(key for key, _ in partition), size=listed.size)
     with reading(path):
         stamp = store.stamp(path)
         if listed.size <= _SMALL_FILE_BYTES and suffix_of(path) in TEXT_SUFFIXES:

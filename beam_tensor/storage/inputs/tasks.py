@@ -21,6 +21,7 @@ class FileRows(NamedTuple):
     skip: int
     rows: int
     first_row: int
+    line: int = 0  # as in the fragment
 
 
 class ReadTask(NamedTuple):
@@ -51,7 +52,8 @@ def read_tasks(files: Sequence[InputFile], cut: Cut) -> Iterator[ReadTask]:
                 parts[-1] = parts[-1]._replace(rows=parts[-1].rows + rows)
             else:
                 file = files[index]._replace(fragments=[])
-                parts.append(FileRows(index, file, fragment.locator, fragment.skip + skip, rows, first_row + skip))
+                place = fragment.locator, fragment.skip + skip
+                parts.append(FileRows(index, file, *place, rows, first_row + skip, fragment.line))
             position += rows
             at += position == starts[at + 1]
         yield ReadTask(start, parts)
