@@ -18,7 +18,7 @@ from beam_tensor.chunks.accounting import remove_rows
 from beam_tensor.chunks.chunk import CITED_ORIGIN, CITED_POSITION, Chunk, Dropped
 from beam_tensor.chunks.tally import UNLISTED, Fate, Tally, count_details
 from beam_tensor.errors import RowError, TensorError
-from beam_tensor.steps.fitting import Fit
+from beam_tensor.steps.fitting import Combiner, UsesFitted
 from beam_tensor.steps.planner import Planner, Rows
 
 TOPIC = "bad_rows"
@@ -46,8 +46,7 @@ class BadRows:
                 f"{self._step}: `max_bad` is a share of the whole data set, which a stream or a window is not. "
                 "Set it to 1, and watch the dead letters."
             )
-        limit = _Limit(self._step, self._max_bad)
-        return planner.zip(rows, limit, planner.fit(limit, rows, None))
+        return planner.zip(rows, _Wait(), planner.fit(_Limit(self._step, self._max_bad), rows, None))
 
 
 def drop_bad_rows(chunk: Chunk, faults: Sequence[RowError]) -> Chunk:
@@ -88,15 +87,11 @@ def _without_values(reason: str) -> str:
     return f"{words[:1].lower()}{words[1:]}{gap}{closing[1] if closing else ''}".strip()
 
 
-class _Limit(Fit[pa.Table]):
-    """Counts the good rows and each kind of bad row, and passes the rows on unchanged."""
-
-    columns = ()
-    bounded_growth = True
+class _Limit(Combiner):
+    """Counts the good rows and each kind of bad row, and stops if too many are bad."""
 
     def __init__(self, step: str, max_bad: float) -> None:
         self.name, self._max_bad = step, max_bad
-        super().__init__(None, None, None)
 
     def summarise(self, chunk: Chunk) -> pa.Table:
         # Earlier steps have left their counts too. The one that is judged here is the latest.
@@ -125,11 +120,11 @@ class _Limit(Fit[pa.Table]):
             )
         return summary
 
-    def check_fitted(self, schema: pa.Schema, rows: int) -> None:
-        raise AssertionError("The counts are never saved.")
 
-    def restore(self, loaded: pa.Table) -> pa.Table:
-        raise AssertionError("The counts are never saved.")
+class _Wait(UsesFitted[pa.Table]):
+    """Passes the rows on once the counts have come."""
+
+    bounded_growth = True
 
     def prepare(self, fitted: pa.Table) -> pa.Table:
         return fitted
