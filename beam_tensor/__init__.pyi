@@ -12,6 +12,7 @@ from beam_tensor.serving.transform import load_transform as load_transform
 from beam_tensor.storage.loader.dataset import open_dataset as open_dataset
 from beam_tensor.transforms.batch import Batch as Batch
 from beam_tensor.transforms.bucket import Bucket as Bucket
+from beam_tensor.transforms.bucketize import Bucketize as Bucketize
 from beam_tensor.transforms.compute import Compute as Compute
 from beam_tensor.transforms.concat import Concat as Concat
 from beam_tensor.transforms.decontaminate import Decontaminate as Decontaminate
@@ -20,6 +21,8 @@ from beam_tensor.transforms.fill import Fill as Fill
 from beam_tensor.transforms.filter import Filter as Filter
 from beam_tensor.transforms.from_rows import FromRows as FromRows
 from beam_tensor.transforms.group import Group as Group
+from beam_tensor.transforms.hash import Hash as Hash
+from beam_tensor.transforms.join import Join as Join
 from beam_tensor.transforms.map_tables import MapTables as MapTables
 from beam_tensor.transforms.mix import Mix as Mix
 from beam_tensor.transforms.near_dedup import NearDedup as NearDedup

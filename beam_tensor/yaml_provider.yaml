@@ -5,6 +5,7 @@
   transforms:
     Batch: beam_tensor.transforms.beam_yaml.batch
     Bucket: beam_tensor.transforms.beam_yaml.bucket
+    Bucketize: beam_tensor.Bucketize
     Compute: beam_tensor.Compute
     Concat: beam_tensor.Concat
     Decontaminate: beam_tensor.transforms.beam_yaml.decontaminate
@@ -13,6 +14,8 @@
     FilterTables: beam_tensor.transforms.beam_yaml.filter
     FromRows: beam_tensor.FromRows
     Group: beam_tensor.transforms.beam_yaml.group
+    Hash: beam_tensor.Hash
+    JoinTables: beam_tensor.transforms.beam_yaml.join
     MapTables: beam_tensor.transforms.beam_yaml.map_tables
     Mix: beam_tensor.transforms.beam_yaml.mix
     NearDedup: beam_tensor.transforms.beam_yaml.near_dedup

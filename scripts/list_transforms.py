@@ -7,8 +7,8 @@ from beam_tensor.engine.transform import Dropping
 from beam_tensor.transforms import TRANSFORMS, beam_yaml
 
 PACKAGE = Path(beam_tensor.__file__).parent
-# Beam YAML takes `Filter` for its own transform before it asks any provider.
-YAML_NAMES = {"Filter": "FilterTables"}
+# Beam YAML takes `Filter` and `Join` for its own transforms before it asks any provider.
+YAML_NAMES = {"Filter": "FilterTables", "Join": "JoinTables"}
 
 
 def type_stub() -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from beam_tensor.errors import TensorError
 from beam_tensor.plan.graph import Node, upstream
+from beam_tensor.plan.operations.fit import LoadAll
 from beam_tensor.plan.operations.map import Zip
 from beam_tensor.plan.operations.sources import Given, Read
 
@@ -38,7 +39,10 @@ def tables_of(step: str, outputs: Iterable[Node]) -> dict[str, Node]:
 
 def giver_of(name: str, node: Node) -> Node:
     """Return the input that gives a node the fitted table of this name."""
-    return next(input for input in node.inputs[len(node.row_inputs) :] if name in input.facts.fitted)
+    giver = next(input for input in node.inputs[len(node.row_inputs) :] if name in input.facts.fitted)
+    if isinstance(giver.op, LoadAll):  # a saved table is the same one, whichever others were loaded with it
+        return Node.of(next(load for load in giver.op.loads if load.table_name == name))
+    return giver
 
 
 def _tables_used_by(node: Node) -> list[tuple[str, Node]]:

@@ -15,3 +15,7 @@ def id_column(cells: Cells, ids: NDArray[np.int32], new_marks: Mapping[bytes, st
     array = cells.nest(pa.array(ids))
     changes = {**dict.fromkeys([*marks.of_items(cells.field), marks.PAD_VALUE]), **new_marks}
     return marks.with_marks(cells.field.with_type(array.type), changes), array
+
+
+def holds_ids(field: pa.Field) -> bool:
+    return any(marks.mark_of(field, key) is not None for key in (marks.VOCABULARY, marks.RESERVES_IDS))

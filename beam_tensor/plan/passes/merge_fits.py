@@ -1,18 +1,18 @@
-"""Fitting in one pass the tables that do not depend on each other, and applying them in one stage."""
+"""Fitting in one pass the tables that do not depend on each other, and loading and applying them in one stage."""
 
 from collections import Counter, defaultdict
 from dataclasses import replace
 
 from beam_tensor.plan.graph import Node, Plan
-from beam_tensor.plan.operations.fit import Fit
+from beam_tensor.plan.operations.fit import Fit, LoadAll
 from beam_tensor.plan.operations.map import Zip
+from beam_tensor.plan.operations.sources import GivenTables, Load
 from beam_tensor.steps.fitting import Fit as FitStep
 
 
 def merge_fits(plan: Plan) -> Plan:
-    if sum(isinstance(node.op, Zip) for node in plan.nodes) < 2:
-        return plan
-    return _fuse_zips(_merge_siblings(plan.rewrite(_fit_earlier)))
+    merged = _merge_loads(_merge_siblings(plan.rewrite(_fit_earlier)))
+    return _fuse_zips(merged.rewrite(_take_tables_once))
 
 
 def _fit_earlier(_: Node, node: Node) -> Node:
@@ -50,11 +50,26 @@ def _merge_siblings(plan: Plan) -> Plan:
         if len({estimator.name for estimator in estimators}) < len(estimators):
             return node
         if old.inputs[0] not in merged:
-            loaded = (table for fit in fits for table in fit.inputs[1:])  # sources, which no pass changes
+            loaded = (table for fit in fits for table in fit.inputs[1:])  # these are made from sources alone
             merged[old.inputs[0]] = Node.of(replace(node.op, estimators=estimators), node.inputs[0], *loaded)
         return merged[old.inputs[0]]
 
     return plan.rewrite(merge)
+
+
+def _merge_loads(plan: Plan) -> Plan:
+    """Replace the loads with one, apart from those whose name another table has, as it does if they are extended."""
+    givers = (node for node in plan.nodes if isinstance(node.op, Fit | Load | GivenTables))
+    uses = Counter(name for node in givers for name in node.facts.fitted)
+    loads = {node: node.op for node in plan.nodes if isinstance(node.op, Load) and uses[node.op.table_name] == 1}
+    if len(loads) < 2:
+        return plan
+    merged = Node.of(LoadAll(label="", cut=plan.settings.cut, loads=tuple(loads.values())))
+    return plan.rewrite(lambda old, node: merged if old in loads else node)
+
+
+def _take_tables_once(_: Node, node: Node) -> Node:
+    return node.with_inputs(*node.row_inputs, *dict.fromkeys(node.inputs[len(node.row_inputs) :]))
 
 
 def _fuse_zips(plan: Plan) -> Plan:

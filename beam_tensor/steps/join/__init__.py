@@ -1,0 +1,1 @@
+"""Adding the columns of another table to the rows that have its keys."""
