@@ -45,9 +45,8 @@ class PackOther(RowStage):
         chunk = without_filler(chunk)
         keys = chunk.table.select(options.keys)
         is_whole = read_keys(keys, common_types(keys, keys, options), options).is_whole
-        values = with_columns(chunk, chunk.table.select(added)).table.append_column(
-            _MATCHED, pa.array(np.ones(len(chunk), bool))
-        )
+        chunk = chunk.with_table(chunk.table.append_column(_MATCHED, pa.array(np.ones(len(chunk), bool))))
+        values = with_columns(chunk, chunk.table.select([*added, _MATCHED])).table
         values = conform(values, unify([("", values.schema), ("", pa.schema([]))]))  # lets every column be null
         packed = pa.table({OTHER_KEYS: _as_struct(keys), OTHER_VALUES: _as_struct(values)})
         return replace(chunk.with_new_rows(packed if is_whole.all() else packed.filter(is_whole)), tally=Counter())
