@@ -23,6 +23,7 @@ from beam_tensor.transforms.from_rows import FromRows as FromRows
 from beam_tensor.transforms.group import Group as Group
 from beam_tensor.transforms.hash import Hash as Hash
 from beam_tensor.transforms.join import Join as Join
+from beam_tensor.transforms.k_core import KCore as KCore
 from beam_tensor.transforms.map_tables import MapTables as MapTables
 from beam_tensor.transforms.mix import Mix as Mix
 from beam_tensor.transforms.near_dedup import NearDedup as NearDedup
@@ -38,6 +39,7 @@ from beam_tensor.transforms.read_sequences import ReadSequences as ReadSequences
 from beam_tensor.transforms.report import Report as Report
 from beam_tensor.transforms.rows import Rows as Rows
 from beam_tensor.transforms.select import Select as Select
+from beam_tensor.transforms.shift import Shift as Shift
 from beam_tensor.transforms.shuffle import Shuffle as Shuffle
 from beam_tensor.transforms.slice import Slice as Slice
 from beam_tensor.transforms.slide import Slide as Slide

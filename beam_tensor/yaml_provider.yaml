@@ -16,6 +16,7 @@
     Group: beam_tensor.transforms.beam_yaml.group
     Hash: beam_tensor.Hash
     JoinTables: beam_tensor.transforms.beam_yaml.join
+    KCore: beam_tensor.transforms.beam_yaml.k_core
     MapTables: beam_tensor.transforms.beam_yaml.map_tables
     Mix: beam_tensor.transforms.beam_yaml.mix
     NearDedup: beam_tensor.transforms.beam_yaml.near_dedup
@@ -31,6 +32,7 @@
     Report: beam_tensor.Report
     Rows: beam_tensor.Rows
     Select: beam_tensor.Select
+    Shift: beam_tensor.transforms.beam_yaml.shift
     Shuffle: beam_tensor.Shuffle
     Slice: beam_tensor.Slice
     Slide: beam_tensor.Slide

@@ -1,20 +1,23 @@
-# Recommendation: an event log to next-item windows, with each user's last item held out.
-input: {path: sample/log/, columns: [user, item, time, kind]}
+# Recommendation: predict the next item. Each user's last two events are held out.
+input: {path: sample/log/, columns: [user, item, time]}
 steps:
-  - filter: {where: "kind <> 'bot'"}
-  - vocabulary: {columns: item, min_count: 5, unknown: drop}
-  - group: {by: user, order_by: time, columns: [item], min_length: 4}
-  - slice: {columns: item, start: 1, into: target}
-  - slice: {columns: item, stop: -1}
+  - k_core: {min_counts: {user: 5, item: 5}}
+  - split: {by: user, order_by: time, last: {valid: 1, test: 1}, scored_column: scored}
+  - vocabulary: {columns: item, fit_on: train}
+  - group: {by: user, order_by: time, columns: [item, scored]}
 branches:
   train:
-    - slice: {columns: [item, target], stop: -1}
+    - shift: {columns: item, scored: scored}
     - slide: {columns: [item, target], length: 50}
     - shuffle: {seed: 7}
-    - pad: {columns: [item, target], length: 50, side: left, mask_column: mask}
+    - pad: {columns: [item, target], length: 50, side: left}
     - batch: {size: 256}
-  test:
-    - negatives: {column: negatives, of: [item, target], count: 100, seed: 7}
+  valid: &evaluate
+    - negatives: {column: negatives, of: item, count: 100, key: user, seed: 7}
+    - shift: {columns: item, scored: scored}
     - pad: {columns: [item, target], length: 50, side: left, overflow: truncate, keep: end}
     - batch: {size: 256}
+  test: *evaluate
+serve:
+  - pad: {columns: item, length: 50, side: left, overflow: truncate, keep: end}
 output: out-next-item/

@@ -12,7 +12,7 @@ pairs     prompt: a question; chosen and rejected: chats of that question, with 
 clicks    user, and parallel lists items and dwell with geometric lengths of mean 12
 frames    features: 50 to 400 frames of 80 floats
 events    one row an event, in no order: user (skewed, about 25 events each), item (Zipf-like text), time and kind
-log       the same as CSV, with some events of the kind "bot"
+log       the same as CSV, with some events of the kind "bot", and users who favour some items
 ads       CSV, one row an impression: time, user, item, site, device, position, views (with gaps) and clicked
 prices    CSV, one row each time that an item of those got a price: item, time, price and brand
 items     one row for each item of the events, if there are a million: item, price and brand
@@ -114,7 +114,11 @@ def events(random: np.random.Generator, rows: int, users: int = 400) -> Columns:
 
 def log(random: np.random.Generator, rows: int, users: int = 400) -> Columns:
     columns = events(random, rows, users)
-    return {**columns, "kind": pc.if_else(random.random(rows) < 0.02, "bot", columns["kind"])}
+    kinds = pc.if_else(random.random(rows) < 0.02, "bot", columns["kind"])
+    # Each user favours one of 47 shelves of 10 items, so that a history tells something of what comes next.
+    favourites = 1000 + columns["user"].to_numpy() % 47 * 10 + random.integers(10, size=rows)
+    items = pc.if_else(random.random(rows) < 0.6, _named("sku-", favourites), columns["item"])
+    return {**columns, "item": items, "kind": kinds}
 
 
 def ads(random: np.random.Generator, rows: int) -> Columns:

@@ -19,6 +19,10 @@ SEGMENTS = b"beam_tensor.segments"
 BOUNDARIES = b"beam_tensor.boundaries"
 # On a column of ids: the name of the vocabulary that gave them.
 VOCABULARY = b"beam_tensor.vocabulary"
+# On ids that no vocabulary gave: "true" if 0, 1 and 2 are kept for padding, null and unknown all the same.
+RESERVES_IDS = b"beam_tensor.reserves_ids"
+# On the lists that one `Group` made, whose entries belong to the same events: its key's columns, joined by commas.
+GROUP = b"beam_tensor.group"
 # On token ids: JSON with the tokenizer's `name` and `hash`, and the column of their `labels` or null.
 TOKENIZER = b"beam_tensor.tokenizer"
 # On token ids: the id that pads them unless a step is given a `value`, in decimal.
@@ -55,7 +59,8 @@ def with_marks(field: pa.Field, marks: Mapping[bytes, str | None]) -> pa.Field:
 
 def of_items(field: pa.Field) -> dict[bytes, str]:
     """Return the marks that say what a column's items are, and so hold however those are laid out."""
-    keys = {key for key in field.metadata or {} if key.startswith(b"beam_tensor.")} - {*PADDING, BOUNDARIES, DERIVED}
+    of_layout = {*PADDING, BOUNDARIES, DERIVED, GROUP}
+    keys = {key for key in field.metadata or {} if key.startswith(b"beam_tensor.")} - of_layout
     return {key: field.metadata[key].decode() for key in sorted(keys)}
 
 

@@ -1,10 +1,10 @@
-"""Ids that a row does not hold, drawn from its position so that they do not depend on how rows are cut."""
+"""Ids that a row does not hold, drawn from its position or its key so that they do not depend on how rows are cut."""
 
+import itertools
 import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from beam_tensor.kernels.philox import philox_words
 from beam_tensor.steps.fitting import UsesFitted, check_path
 from beam_tensor.steps.planner import Planner, Rows
 from beam_tensor.steps.seeds import Seed
+from beam_tensor.steps.stable_hash import stable_hashes
 from beam_tensor.steps.step import Step
 from beam_tensor.steps.vocabulary import table as vocabularies
 from beam_tensor.streams.seeds import seed_key
@@ -34,7 +35,8 @@ _STRIDE = 2**27
 # Weights are whole numbers that add up to about this, so that the last bit of a machine's `pow` hardly ever matters.
 _TOTAL_WEIGHT = 2**44
 # Keeps the bias of a word's remainder below 2**-20.
-_MOST_IDS = 2**44
+_PLACE_BITS = 44
+_MOST_IDS = 2**_PLACE_BITS
 _BLOCK = 1 << 20
 
 
@@ -60,7 +62,6 @@ class Candidates:
 
 class NegativesStep(Step, UsesFitted[Candidates]):
     name = "Negatives"
-    needs_positions = True
     seed: Seed
 
     def __init__(
@@ -72,7 +73,11 @@ class NegativesStep(Step, UsesFitted[Candidates]):
         ids: Sequence[int] | None = None,
         vocabulary: str | os.PathLike[str] | None = None,
         seed: int | None = None,
+        *,
+        key: str | Sequence[str] | None = None,
     ) -> None:
+        self.key = () if key is None else check_names("Negatives: key", key)
+        self.needs_positions = key is None
         self.column, self.of = check_name("Negatives: column", column), check_names("Negatives: of", of)
         self.count = None if count is None else check_count("Negatives: count", count)
         if self.count is not None and self.count > _STRIDE:
@@ -151,14 +156,15 @@ class NegativesStep(Step, UsesFitted[Candidates]):
                 self.count * len(chunk),
             )
             real = None if real is None else np.repeat(real, self.count)
-        ids = self._draw(chunk.start, columns, counts, candidates or Candidates(0))
+        ids = self._draw(self._first_words(chunk), columns, counts, candidates or Candidates(0))
         if real is not None:
             ids, drawn = np.zeros(cells, ids.dtype), ids
             ids[real] = drawn
 
         kept = [marks.VOCABULARY] * (self.range is None and self.vocabulary is None)
         if self.count is None:
-            array, kept = first.nest(pa.array(ids)), [*kept, marks.LENGTHS, marks.LEVELS, marks.SEGMENTS, marks.SIDE]
+            array = first.nest(pa.array(ids))
+            kept += [marks.LENGTHS, marks.LEVELS, marks.SEGMENTS, marks.SIDE, marks.GROUP]
         else:  # Parquet writes cells much faster if they are declared not null
             type = pa.list_(pa.field("item", pa.from_numpy_dtype(ids.dtype), nullable=False), self.count)
             array = pa.FixedSizeListArray.from_arrays(pa.array(ids), type=type)
@@ -176,26 +182,78 @@ class NegativesStep(Step, UsesFitted[Candidates]):
                 )
         return columns
 
-    def _draw(self, start: int, columns: Sequence[Cells], counts: Indices, candidates: Candidates) -> NDArray[Any]:
-        if start + len(counts) > (most := 2**62 // _STRIDE):
+    def _first_words(self, chunk: Chunk) -> Indices:
+        """Return where each row starts in the stream of random words."""
+        if self.key:
+            hashes = stable_hashes(self.name, chunk.table, self.key, self.seed.value, "negatives")
+            return (hashes >> np.uint64(2)).view(np.int64)
+        if chunk.start + len(chunk) > (most := 2**62 // _STRIDE):
             raise TensorError(f"Negatives serves at most {most:,} rows. Divide the input among several jobs.")
-        places, key = offsets_of(counts), seed_key(self.seed.value, "negatives")
+        return 2 * _STRIDE * (chunk.start + np.arange(len(chunk)))
+
+    def _draw(self, starts: Indices, columns: Sequence[Cells], counts: Indices, candidates: Candidates) -> NDArray[Any]:
+        places = offsets_of(counts)
         out, held = allocate((int(places[-1]),), self._dtype), [_held_ids(cells) for cells in columns]
-        total = int(candidates.edges[-1]) if len(candidates.edges) else candidates.size
         work = places + sum(offsets for _, offsets in held) + np.arange(len(places))
         edges = np.unique([*np.searchsorted(work, range(0, work[-1], _BLOCK)), len(counts)]).tolist()
-        for begin, end in pairwise(edges):
-            halves = philox_words(key, 0, 0, 2 * _STRIDE * (start + np.arange(begin, end)), 2 * counts[begin:end])
-            drawn, excluded = np.empty(len(halves) // 2, np.int64), _excluded(held, begin, end, candidates)
-            stuck = draw_outside(candidates.edges, total, *excluded, counts[begin:end], halves.view(np.uint64), drawn)
-            if stuck >= 0:
-                raise RowError(
-                    begin + stuck,
-                    f"Negatives: a row holds all {candidates.size:,} ids that could be drawn",
-                    "Give it more ids to draw from, or drop such rows with Filter.",
-                )
+        for begin, end in itertools.pairwise(edges):
+            excluded = _held_places(held, begin, end, candidates)
+            block = _Block(seed_key(self.seed.value, "negatives"), candidates, begin, starts[begin:end], self.count)
+            drawn = block.draw(0, counts[begin:end], excluded)
+            if self.count is not None:
+                block.redraw_repeats(drawn.reshape(-1, self.count), np.flatnonzero(counts[begin:end]), excluded)
             out[places[begin] : places[end]] = candidates.ids_at(drawn)
         return out
+
+
+@dataclass(frozen=True)
+class _Block:
+    """Some consecutive rows. There are at most 2**20, so a row and a place among the candidates fit one word."""
+
+    key: int
+    candidates: Candidates
+    first_row: int
+    starts: Indices
+    count: int | None
+
+    def draw(self, attempt: int, counts: Indices, excluded: Indices) -> Indices:
+        """Return `counts[i]` places for each row. `excluded` has the words of those that it may not get."""
+        edges, excluded = self.candidates.edges, np.sort(excluded.view(np.uint64))
+        total = int(edges[-1]) if len(edges) else self.candidates.size
+        offsets = offsets_of(np.bincount((excluded >> _PLACE_BITS).view(np.int64), minlength=len(counts)))
+        words = philox_words(self.key, attempt, 0, self.starts, 2 * counts).view(np.uint64)
+        drawn, places = np.empty(len(words), np.int64), excluded.view(np.int64) & (_MOST_IDS - 1)
+        if (stuck := draw_outside(edges, total, places, offsets, counts, words, drawn)) < 0:
+            return drawn
+        fault, mend = f"holds all {self.candidates.size:,} ids that could be drawn", "Give it more ids to draw from"
+        if attempt:
+            fault = f"leaves fewer than {self.count:,} of the {self.candidates.size:,} ids to draw"
+            mend = "Lower `count`, give it more ids to draw from"
+        raise RowError(self.first_row + stuck, f"Negatives: a row {fault}", f"{mend}, or drop such rows with Filter.")
+
+    def redraw_repeats(self, drawn: Indices, rows: Indices, excluded: Indices) -> None:
+        """Make each line of `drawn` distinct, in place. Line i belongs to row `rows[i]`, and keeps its first draws."""
+        lines = np.arange(len(drawn))
+        for attempt in itertools.count(1):
+            ordered = np.sort(drawn[lines], axis=1)
+            lines = lines[(ordered[:, 1:] == ordered[:, :-1]).any(axis=1)]
+            if not len(lines):
+                return
+            places, counts = drawn[lines], np.zeros(len(self.starts), np.int64)
+            repeats = _repeats(places)
+            counts[rows[lines]] = repeats.sum(axis=1)
+            excluded = excluded[counts[excluded.view(np.uint64) >> _PLACE_BITS] > 0]
+            taken = (rows[lines, None] << _PLACE_BITS | places).ravel()
+            places[repeats] = self.draw(attempt, counts, np.concatenate([excluded, taken]))
+            drawn[lines] = places
+
+
+def _repeats(lines: Indices) -> NDArray[np.bool_]:
+    """Tell which cells equal an earlier one of their line."""
+    order, repeats = np.argsort(lines, axis=1, kind="stable"), np.zeros(lines.shape, bool)
+    ordered = np.take_along_axis(lines, order, axis=1)
+    np.put_along_axis(repeats, order[:, 1:], ordered[:, 1:] == ordered[:, :-1], axis=1)
+    return repeats
 
 
 def _check_range(ids: Any) -> Candidates:
@@ -224,16 +282,11 @@ def _held_ids(cells: Cells) -> tuple[NDArray[Any], Indices]:
     return ids, offsets_of(_by_row(cells, np.ones(len(ids), bool) if real is None else real))
 
 
-def _excluded(
-    held: Sequence[tuple[NDArray[Any], Indices]], begin: int, end: int, candidates: Candidates
-) -> tuple[Indices, Indices]:
-    """Return the places among the candidates that some rows hold, sorted within each row, and the rows' offsets."""
-    keys, bits = [], np.uint64(_MOST_IDS.bit_length() - 1)
+def _held_places(held: Sequence[tuple[NDArray[Any], Indices]], begin: int, end: int, candidates: Candidates) -> Indices:
+    """Return a word for each candidate that one of some rows holds: the row's number among them, and the place."""
+    words = []
     for ids, offsets in held:
         places = candidates.places_of(ids[offsets[begin] : offsets[end]].astype(np.int64))
-        rows = np.repeat(np.arange(end - begin, dtype=np.uint64), np.diff(offsets[begin : end + 1]))
-        keys.append((rows << bits | places.view(np.uint64))[(places >= 0) & (places < candidates.size)])
-    # A block has at most 2**20 rows, so a row and a place fit one word.
-    ordered = np.sort(np.concatenate(keys))
-    counts = np.bincount((ordered >> bits).view(np.int64), minlength=end - begin)
-    return (ordered & np.uint64(_MOST_IDS - 1)).view(np.int64), offsets_of(counts)
+        rows = np.repeat(np.arange(end - begin), np.diff(offsets[begin : end + 1]))
+        words.append((rows << _PLACE_BITS | places)[(places >= 0) & (places < candidates.size)])
+    return np.concatenate(words)

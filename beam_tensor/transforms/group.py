@@ -8,7 +8,7 @@ class Group(Dropping):
     """Make one row for each key, in which the values of the key's rows are lists.
 
     A key's rows are joined across all files and workers. Groups come in an order that depends on their keys alone.
-    It needs the whole data set, so it does not work in windows.
+    In windows, it works on each window by itself.
 
     Args:
         by: The key: one column, or several.

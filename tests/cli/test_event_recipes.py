@@ -7,15 +7,22 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 import pytest
+import yaml
 
+import beam_tensor as bt
 from beam_tensor.cli.main import execute
-from pipelines import make_data
+from beam_tensor.job.file import load_job
+from beam_tensor.job.planning import plan_job
+from beam_tensor.plan.graph import Plan
+from beam_tensor.plan.run_here import run_here
+from beam_tensor.plan.settings import Settings
+from pipelines import make_data, train_next_item
 from tests.etl import assert_balanced
 from tests.fitting import saved
 from tests.support import ROOT, padded, public_data, read_manifest, read_rows
 
 LOG = Path("sample/log")
-PRESENT = datetime(2023, 12, 8)
+VALID, TEST = datetime(2023, 12, 8), datetime(2023, 12, 11)
 
 
 @pytest.fixture(autouse=True)
@@ -25,6 +32,10 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 def run(job, *flags):
     assert execute(["run", str(ROOT / "configs" / f"{job}.yaml"), "--tensor_chunk_bytes=100000", *flags]) == 0
+
+
+def recipe(job):
+    return yaml.safe_load((ROOT / "configs" / f"{job}.yaml").read_text())
 
 
 def made_up_log():
@@ -41,19 +52,41 @@ def otto_log():
     return events
 
 
-def vocabulary_of(events, min_count):
+def vocabulary_of(events, min_count=1):
     counts = events.group_by(value="item").len("count").filter(pl.col("count") >= min_count)
     return counts.sort("count", "value", descending=[True, False]).with_row_index("id", 3)
 
 
-def histories(events, vocabulary):
-    """Return each user's ids in time order."""
+def core_of(events, least):
+    kept = events.filter(pl.len().over("user") >= least, pl.len().over("item") >= least)
+    return events if len(kept) == len(events) else core_of(kept, least)
+
+
+def histories(events, vocabulary, scored=True):
+    """Return each user's ids in time order but the last, and the targets, if there is any."""
     ids = pl.col("item").replace_strict(vocabulary["value"], vocabulary["id"], default=2)
-    return dict(events.with_columns(ids).sort("time", maintain_order=True).group_by("user").agg("item").rows())
+    events = events.with_columns(ids, target=pl.when((ids > 2) & scored).then(ids).otherwise(0))
+    users = events.sort("time", maintain_order=True).group_by("user").agg("item", "target").rows()
+    return {user: (items[:-1], targets[1:]) for user, items, targets in users if any(targets[1:])}
 
 
-def windows(items):
-    return [last_50(items[:stop]) for stop in range(len(items), 0, -50)]
+def windows(users):
+    return sorted(
+        (user, last_50(items[:stop]), last_50(targets[:stop]))
+        for user, (items, targets) in users.items()
+        for stop in range(len(items), 0, -50)
+    )
+
+
+def served(out, events):
+    return bt.load_transform(out)(events.select("user", "item", "time").to_arrow())["item"].tolist()
+
+
+def last_ids(events, vocabulary):
+    """Return what a model is given for each user, in order of first appearance."""
+    ids = pl.col("item").replace_strict(vocabulary["value"], vocabulary["id"], default=2)
+    users = events.with_columns(ids).group_by("user", maintain_order=True)
+    return list(map(last_50, users.agg(pl.col("item").sort_by("time", maintain_order=True))["item"].to_list()))
 
 
 def last_50(items):
@@ -65,51 +98,86 @@ def columns(out, *names):
     return sorted(tuple(row[name] for name in names) for row in read_rows(out))
 
 
-@pytest.mark.parametrize("write_log", [made_up_log, otto_log])
-def test_next_item(write_log):
-    events = write_log()
-    run("next_item")
+@pytest.mark.parametrize(("write_log", "least", "count"), [(made_up_log, 5, 100), (otto_log, 1, 20)])
+def test_next_item(write_log, least, count):
+    events, job = write_log(), recipe("next_item")
+    job["steps"][0]["k_core"]["min_counts"] = {"user": least, "item": least}
+    job["branches"]["test"][0]["negatives"]["count"] = count
+    bt.run(job, ["--tensor_chunk_bytes=100000"])
 
-    people = events.filter(pl.col("kind") != "bot")
-    vocabulary = vocabulary_of(people, 5)
-    known = people.join(vocabulary, left_on="item", right_on="value", how="semi", maintain_order="left")
-    users = {user: items for user, items in histories(known, vocabulary).items() if len(items) >= 4}
-    assert max(map(len, users.values())) > 52
+    later = (pl.len() - pl.col("time").rank("ordinal")).over("user")
+    core = core_of(events, least).with_columns(later=pl.when(pl.len().over("user") > 2).then(later).otherwise(2))
+    vocabulary = vocabulary_of(core.filter(pl.col("later") >= 2))
+    train = histories(core.filter(pl.col("later") >= 2), vocabulary)
+    assert max(len(items) for items, _ in train.values()) > 50
     assert saved(Path("out-next-item"), "item").to_pylist() == vocabulary.to_dicts()
-    assert columns("out-next-item/train", "user", "item", "target") == sorted(
-        (user, *pair)
-        for user, items in users.items()
-        for pair in zip(windows(items[:-2]), windows(items[1:-1]), strict=True)
-    )
-    assert columns("out-next-item/test", "user", "item", "target") == sorted(
-        (user, last_50(items[:-1]), last_50(items[1:])) for user, items in users.items()
-    )
-    for user, negatives in columns("out-next-item/test", "user", "negatives"):
-        assert len(negatives) == 100
-        assert set(negatives) <= set(vocabulary["id"]) - set(users[user])
-    report = read_manifest("out-next-item/test")["report"]
-    assert (report["rows_in"], report["rows_dropped"]) == (len(events), len(events) - sum(map(len, users.values())))
+    assert columns("out-next-item/train", "user", "item", "target") == windows(train)
+    for split, after in {"valid": 1, "test": 0}.items():
+        users = histories(core.filter(pl.col("later") >= after), vocabulary, pl.col("later") == after)
+        expected = sorted((user, *map(last_50, lists)) for user, lists in users.items())
+        assert columns(f"out-next-item/{split}", "user", "item", "target") == expected != []
+        for user, negatives in columns(f"out-next-item/{split}", "user", "negatives"):
+            assert len(set(negatives) & set(vocabulary["id"]) - {*users[user][0], *users[user][1]}) == count
+    assert served("out-next-item", events) == last_ids(events, vocabulary)
 
 
 def test_a_split_by_time_and_the_next_day():
-    events = made_up_log()
+    events, time = made_up_log(), pl.col("time")
     run("by_time")
-    run("next_day")
+    run("next_day", "--fitted", "out-by-time")
 
-    past, future = events.filter(pl.col("time") < PRESENT), events.filter(pl.col("time") >= PRESENT)
-    vocabulary = vocabulary_of(past, 2)
-    before, after = histories(past, vocabulary), histories(future, vocabulary)
+    vocabulary = vocabulary_of(events.filter(time < VALID), 2)
     assert len(vocabulary) < len(vocabulary_of(events, 2))
-    assert columns("out-by-time/train", "user", "history") == sorted(
-        (user, window) for user, items in before.items() for window in windows(items)
-    )
-    assert columns("out-by-time/test", "user", "history", "future") == sorted(
-        (user, last_50(before[user]), padded(after[user], 10)) for user in before.keys() & after.keys()
-    )
-    today = histories(future.filter(pl.col("time").dt.date() == PRESENT.date()), vocabulary)
-    assert columns("out-next-day", "user", "item") == sorted((user, last_50(items)) for user, items in today.items())
+    train = windows(histories(events.filter(time < VALID), vocabulary))
+    assert columns("out-by-time/train", "user", "item", "target") == train
+    for split, rows, start in [("valid", events.filter(time < TEST), VALID), ("test", events, TEST)]:
+        expected = [row for row in windows(histories(rows, vocabulary, time >= start)) if any(row[2])]
+        assert columns(f"out-by-time/{split}", "user", "item", "target") == expected != []
+    today = histories(events.filter(time.dt.date() == VALID.date()), vocabulary)
+    assert columns("out-next-day/train", "user", "item", "target") == windows(today) != []
     for out in ("out-by-time", "out-next-day"):
         assert saved(Path(out), "item").to_pylist() == vocabulary.to_dicts()
+        assert served(out, events) == last_ids(events, vocabulary)
+
+
+def training_data(job, events):
+    """Return the rows of `train/` and the fitted tables that a job makes of a log, in memory."""
+    events.write_parquet("log.parquet")
+    planned = plan_job(load_job(job | {"input": "log.parquet"}), Settings(), "run")
+    results = run_here(Plan((planned.outputs[0],), planned.plan.settings))
+    tables = [result.tables["item"].to_pylist() for result in results.values() if "item" in result.tables]
+    return results[planned.outputs[0]].chunk.table.to_pylist(), tables
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("name", ["next_item", "by_time"])
+def test_changing_held_out_events_changes_nothing_that_is_trained_on(name, seed):
+    random, job = np.random.default_rng(seed), recipe(name)
+    job["steps"] = [step for step in job["steps"] if "k_core" not in step]  # which chooses the set of rows
+    users, items, days, others = random.integers([40, 30, 20, 60], size=(200, 4)).T
+    events = pl.DataFrame({"user": users, "item": items, "time": np.datetime64("2023-11-25", "D") + days})
+    is_last = (pl.len().over("user") > 2) & ((pl.len() - pl.col("time").rank("ordinal")).over("user") < 2)
+    held_out = is_last if name == "next_item" else pl.col("time") >= VALID
+
+    def changed(rows):
+        return events.with_columns(item=pl.when(rows).then(pl.Series(others)).otherwise("item"))
+
+    later = changed(held_out).with_columns(
+        time=pl.when(held_out).then(pl.col("time").dt.offset_by("9d")).otherwise("time")
+    )
+    assert training_data(job, later) == training_data(job, events) != training_data(job, changed(~held_out))
+
+
+def test_the_example_model_beats_popularity(capsys):
+    made_up_log()
+    run("next_item")
+    capsys.readouterr()
+    train_next_item.main(["out-next-item", "--epochs=5"])
+
+    lines = [line.split() for line in capsys.readouterr().out.splitlines()[1:]]
+    figures = {(split, ranker): np.array(numbers, float) for split, ranker, *numbers in lines}
+    for split in ("valid", "test"):
+        assert (figures[split, "model"] > 2 * figures[split, "popularity"]).all()
 
 
 def test_normalized_speech():

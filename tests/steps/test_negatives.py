@@ -25,13 +25,52 @@ def drawn(table, start=0, **arguments):
 
 
 def test_only_ids_outside_the_history_are_drawn():
-    assert set(leaves(drawn({"x": [[1, 2, 3]] * 50}, count=2, ids=[1, 6]))) == {4, 5}
+    assert [sorted(ids) for ids in drawn({"x": [[1, 2, 3]] * 50}, count=2, ids=[1, 6])] == [[4, 5]] * 50
 
 
 def test_a_seed_keeps_its_output():
     assert drawn({"x": [[1, 2, 3], [5]]}, ids=[0, 1000]) == [[244, 572, 165], [21]]
-    step = NegativesStep("n", "x", count=8, power=0.75, seed=7)
-    assert applied(step, VOCABULARY, {"x": [4]})["n"].to_pylist() == [[3, 6, 6, 6, 3, 3, 6, 6]]
+    step = NegativesStep("n", "x", power=0.75, seed=7)
+    assert applied(step, VOCABULARY, {"x": [[4] * 8]})["n"].to_pylist() == [[3, 6, 6, 6, 3, 3, 6, 6]]
+    assert drawn({"x": [[1, 2, 3]]}, ids=[0, 1000], count=3) == [[244, 572, 165]]
+
+
+@given(st.lists(st.lists(st.integers(0, 11), min_size=6, max_size=6), min_size=1, max_size=8), st.data())
+def test_a_count_gives_distinct_ids_and_only_repeats_are_drawn_again(rows, data):
+    table, cut = pa.table({"x": rows}), data.draw(st.integers(1, len(rows)))
+    result = drawn(table, ids=[0, 12], count=6)
+
+    for held, ids, independent in zip(rows, result, drawn(table, ids=[0, 12]), strict=True):
+        assert len(set(ids) & set(range(12)) - set(held)) == 6
+        assert all(ids[at] == id for at, id in enumerate(independent) if id not in independent[:at])
+    assert drawn(table[:cut], ids=[0, 12], count=6) + drawn(table[cut:], cut, ids=[0, 12], count=6) == result
+
+
+def test_distinct_draws_are_those_of_sampling_without_replacement():
+    step = NegativesStep("n", "x", count=2, power=0.75, seed=1)
+    pairs, counts = np.unique(
+        applied(step, VOCABULARY, {"x": [4] * 20_000})["n"].to_pylist(), axis=0, return_counts=True
+    )
+    weights = {3: 27, 6: 8, 7: 1}
+    expected = [20_000 * weights[first] / 36 * weights[second] / (36 - weights[first]) for first, second in pairs]
+    assert chisquare(counts, expected).pvalue > 0.001
+
+
+def test_a_row_that_leaves_fewer_ids_than_the_count_is_named():
+    with pytest.raises(RowError, match="leaves fewer than 3 of the 5 ids") as caught:
+        drawn({"x": [[1], [1, 2, 3]]}, count=3, ids=[1, 6])
+    assert caught.value.row == 1
+
+
+@pytest.mark.parametrize("count", [None, 5])
+def test_with_a_key_a_row_keeps_its_draws_when_others_are_added(count):
+    arguments = {"ids": [0, 1000], "count": count, "key": "user"}
+    few = drawn({"user": [7, 8], "x": [[1, 2]] * 2}, **arguments)
+    more = drawn({"user": ["9", "8", "007", "7"], "x": [[1, 2]] * 4}, start=50, **arguments)
+
+    assert few == [more[3], more[1]]
+    assert len(set(map(tuple, more))) == 4
+    assert drawn({"user": [7, 8], "x": [[1, 2]] * 2}, seed=8, **arguments) != few
 
 
 @given(st.lists(st.integers(1, 5), min_size=2, max_size=8), st.data())
@@ -69,8 +108,8 @@ def test_blocks_change_nothing(monkeypatch):
 
 @pytest.mark.parametrize(("power", "weights"), [(0, {3: 1, 6: 1, 7: 1, 20: 1}), (0.75, {3: 27, 6: 8, 7: 1})])
 def test_frequency_goes_by_the_power(power, weights):
-    step = NegativesStep("n", "x", count=20, power=power, seed=1)
-    result = applied(step, VOCABULARY, {"x": [[0, 1, 2, 4, 5]] * 1000})["n"]
+    step = NegativesStep("n", "x", power=power, seed=1)
+    result = applied(step, VOCABULARY, {"x": [[0, 1, 2, 4, 5]] * 4000})["n"]
     ids, counts = np.unique(leaves(result.to_pylist()), return_counts=True)
 
     assert ids.tolist() == list(weights)

@@ -4,7 +4,8 @@ import pytest
 
 from beam_tensor.arrow.conform import plain_table
 from beam_tensor.errors import TensorError
-from beam_tensor.steps.split import check_fractions, sides_of
+from beam_tensor.steps.split.arguments import check_fractions
+from beam_tensor.steps.split.by_hash import sides_of
 
 FRACTIONS = {"train": 0.5, "valid": 0.2, "test": 0.3}
 

@@ -80,13 +80,13 @@ def test_no_rows_give_no_rows_and_no_dead_letters(tmp_path):
 
 
 def test_only_one_hash_of_a_hot_value_leaves_each_chunk(tmp_path, monkeypatch):
-    asked, assemble = [], dedup._FindFirsts.assemble
+    asked, assemble = [], dedup._Choose.assemble
 
     def watched(self, chunk, *rest):
         asked.append(chunk.table.nbytes)
         return assemble(self, chunk, *rest)
 
-    monkeypatch.setattr(dedup._FindFirsts, "assemble", watched)
+    monkeypatch.setattr(dedup._Choose, "assemble", watched)
     source = write_input(tmp_path / "in", {"text": ["x" * 200] * 1000}, row_group_size=100)
     report = run_job(source, [bt.Dedup("text")], tmp_path / "out", "--tensor_chunk_bytes=20000")["report"]
     assert report["rows_out"] == 1

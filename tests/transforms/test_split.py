@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 import beam_tensor as bt
-from beam_tensor.steps.split import sides_of
+from beam_tensor.steps.split.by_hash import sides_of
 from tests.packing import assert_balanced
 from tests.support import SMALL_CHUNKS, chain, collect, pipeline, ragged_table, read_manifest, read_rows, write_input
 

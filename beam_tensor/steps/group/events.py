@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from beam_tensor.arguments import require_columns
 from beam_tensor.arrow.ragged import combined
@@ -13,7 +12,8 @@ from beam_tensor.chunks.accounting import Mask, drop_rows, with_columns
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.numeric_ids import require_distinct_ids
 from beam_tensor.chunks.padding import require_unpadded
-from beam_tensor.errors import RowError, TensorError
+from beam_tensor.errors import RowError
+from beam_tensor.steps.event_order import is_missing, not_filler, require_order
 from beam_tensor.steps.group.options import EVENT, KEY, GroupOptions
 from beam_tensor.steps.keys import without_filler
 from beam_tensor.steps.number import sortable
@@ -33,8 +33,7 @@ class Events(RowStage):
         carried = list(dict.fromkeys([*listed, *options.order_by]))
         require_columns("Group", [*options.by, *carried], schema.names)
         require_unpadded("Group", schema, [*options.by, *carried])
-        self._check_types(chunk.table)
-        self._check_values(chunk.table)
+        self._check(chunk.table)
         chunk = without_filler(chunk)
         if options.null_keys == "drop":
             chunk = drop_rows(chunk, self._is_keyless(chunk.table), f"{' or '.join(options.by)} is null")
@@ -43,42 +42,23 @@ class Events(RowStage):
             events = events.append_column(EVENT, _as_struct(chunk.table))
         return with_columns(chunk, events)
 
-    def _check_types(self, table: pa.Table) -> None:
-        for name in self.options.by:
+    def _check(self, table: pa.Table) -> None:
+        options = self.options
+        for name in options.by:
             require_distinct_ids("Group", table.field(name))
-        for name in self.options.order_by:
-            type = sortable(table.slice(0, 0), name).type
-            if pa.types.is_nested(type) or pa.types.is_interval(type):
-                raise TensorError(
-                    f"Group: column {name!r} is {type}, which has no order. Set `order_by` to times, numbers or text."
-                )
-        if self.options.gap:
-            name = self.options.order_by[0]
-            self.options.gap.check(pa.field(name, sortable(table.slice(0, 0), name).type))
-
-    def _check_values(self, table: pa.Table) -> None:
-        options, schema = self.options, table.schema
-        staying = np.asarray(table.column(marks.ROW_MASK)) != 0 if marks.has_row_mask(schema) else np.True_
+        staying = not_filler(table)
         if options.null_keys == "drop":
             staying = staying & ~self._is_keyless(table)
         for name in options.by if options.null_keys == "error" else ():
-            if (missing := _is_missing(table.column(name)) & staying).any():
+            if (missing := is_missing(table.column(name)) & staying).any():
                 mend = "Set `null_keys` to drop, or to keep for one group of all such rows."
                 raise RowError(int(missing.argmax()), f"Group: the key {name!r} is null or NaN", mend)
-        for name in options.order_by:
-            if (missing := _is_missing(sortable(table, name)) & staying).any():
-                mend = "Leave such rows out with Filter, or give them a value with Compute."
-                raise RowError(int(missing.argmax()), f"Group: {name!r} is null or NaN, so the row has no place", mend)
+        require_order("Group", table, options.order_by, staying)
+        if options.gap:
+            options.gap.check(pa.field(options.order_by[0], sortable(table.slice(0, 0), options.order_by[0]).type))
 
     def _is_keyless(self, table: pa.Table) -> Mask:
-        return np.logical_or.reduce([_is_missing(table.column(name)) for name in self.options.by])
-
-
-def _is_missing(column: pa.ChunkedArray | pa.Array) -> Mask:
-    """NaN counts, since that is what pandas makes of a missing number."""
-    if column.null_count or pa.types.is_floating(column.type):
-        return np.asarray(pc.is_null(column, nan_is_null=True), bool)
-    return np.zeros(len(column), bool)
+        return np.logical_or.reduce([is_missing(table.column(name)) for name in self.options.by])
 
 
 def _as_struct(table: pa.Table) -> pa.Array:

@@ -64,8 +64,8 @@ def make_lists(events: Chunk, runs: Runs, options: GroupOptions) -> tuple[Chunk,
         columns.append(as_lists(combined(column), kept[present], pa.list_(field.type)))
         # A list of lengths is data, while a list of masks is still a mask.
         derived = marks.mark_of(field, marks.DERIVED) if ragged_levels(field.type) else None
-        unmarked = marks.with_marks(field, {marks.DERIVED: derived, marks.BOUNDARIES: None})
-        fields.append(unmarked.with_type(columns[-1].type).with_nullable(True))
+        changes = {marks.DERIVED: derived, marks.BOUNDARIES: None, marks.GROUP: ",".join(options.by)}
+        fields.append(marks.with_marks(field, changes).with_type(columns[-1].type).with_nullable(True))
     lists = events.with_rows(pa.Table.from_arrays(columns, schema=pa.schema(fields)), firsts)
     lists = replace(lists, truncated=None, lengths={})
 

@@ -58,6 +58,10 @@ class GroupStep(Step):
         self.label = ", ".join(options.by)
         self.drops_rows = options.min_length > 1 or null_keys == "drop"
 
+    @property
+    def window_keys(self) -> tuple[str, ...]:
+        return self.options.by
+
     def for_dead_letters(self) -> Step:
         twin = copy.copy(self)
         twin.options = replace(self.options, gives_dead_letters=True)

@@ -1,0 +1,1 @@
+"""Dropping rows until every value that is left has enough of them."""
