@@ -115,7 +115,8 @@ def test_next_item(write_log, least, count):
     for split, after in {"valid": 1, "test": 0}.items():
         users = histories(core.filter(pl.col("later") >= after), vocabulary, pl.col("later") == after)
         expected = sorted((user, *map(last_50, lists)) for user, lists in users.items())
-        assert columns(f"out-next-item/{split}", "user", "item", "target") == expected != []
+        assert columns(f"out-next-item/{split}", "user", "item", "target") == expected
+        assert expected or write_log is otto_log  # whose few sessions mostly end in new items
         for user, negatives in columns(f"out-next-item/{split}", "user", "negatives"):
             assert len(set(negatives) & set(vocabulary["id"]) - {*users[user][0], *users[user][1]}) == count
     assert served("out-next-item", events) == last_ids(events, vocabulary)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from beam_tensor.chunks import marks
 from beam_tensor.chunks.chunk import Chunk, Numbering
 from beam_tensor.chunks.cutting import Cut
 from beam_tensor.chunks.facts import Facts
@@ -180,7 +181,7 @@ def test_values_keep_their_types_and_marks(plan):
     columns = [["u", "u"], [0x3F80, 0xBF80], [[1, 2], None], [None, {"a": 1}], [[1], [2]], [None, None]]
     table = pa.table(columns, schema=pa.schema(fields))
     result = group(plan, table, chunk_rows=1, by="user", order_by="half")[0]
-    lists = [field.with_type(pa.list_(field.type)) for field in fields[1:]]
+    lists = [marks.with_marks(field, {marks.GROUP: "user"}).with_type(pa.list_(field.type)) for field in fields[1:]]
     assert result.schema.equals(pa.schema([fields[0], *lists]), check_metadata=True)
     assert [column[0].as_py() for column in result.columns] == ["u", *(column[::-1] for column in columns[1:])]
 

@@ -12,9 +12,8 @@ from beam_tensor.kernels.ordering import sort_rows
 from beam_tensor.steps.group.options import KEY, GroupOptions
 from beam_tensor.steps.keys import HIGH, LOW, column_of, hash_keys, rank_hashes, rank_keys, run_offsets
 from beam_tensor.steps.number import sortable, sorted_order
+from beam_tensor.steps.ordering import ordered_words
 from beam_tensor.steps.place import POSITION
-
-_SIGN = np.uint64(1 << 63)
 
 
 def key_columns(events: pa.Table) -> list[pa.Array]:
@@ -53,10 +52,4 @@ def _as_words(events: pa.Table, order_by: Sequence[str]) -> Words:
     if others or pa.types.is_boolean(first.type) or not pa.types.is_primitive(first.type):
         keys = pa.table([*columns, events.column(POSITION)], names=[*order_by, POSITION])
         return inverse(sorted_order(keys)).view(np.uint64)
-    if pa.types.is_floating(first.type):
-        bits = (np.asarray(first, np.float64) + 0.0).view(np.uint64)
-        return np.where(bits < _SIGN, bits ^ _SIGN, ~bits)
-    if pa.types.is_unsigned_integer(first.type):
-        return np.asarray(first, np.uint64)
-    numbers = np.frombuffer(first.buffers()[1], f"i{first.type.byte_width}", first.offset + len(first))
-    return numbers[first.offset :].astype(np.int64, copy=False).view(np.uint64) ^ _SIGN
+    return ordered_words(first)
