@@ -86,7 +86,9 @@ def real_rows(chunk: Chunk) -> Mask | None:
 
 def _refuse_bookkeeping(step: str, schema: pa.Schema, name: str) -> None:
     is_row_mask = name == marks.ROW_MASK and marks.has_row_mask(schema)
-    if is_row_mask or any(name in (*marks.length_columns(f), marks.mark_of(f, marks.SEGMENTS)) for f in schema):
+    # This runs for each of many columns, so those of plain values, which cannot be padded, are passed over at once.
+    lists = (schema.field(index) for index, type in enumerate(schema.types) if type.__class__ is not pa.DataType)
+    if is_row_mask or any(name in (*marks.length_columns(f), marks.mark_of(f, marks.SEGMENTS)) for f in lists):
         raise TensorError(
             f"{step}: column {name!r} tells real items from padding, so it must keep its values. "
             "Copy it to another name with Compute, and use the copy."

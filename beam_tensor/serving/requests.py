@@ -23,7 +23,7 @@ _FORMS = "A request is a table, a dict of columns or a list of dicts"
 def columns_of(request: Any) -> Columns:
     """A key that only some rows have is null in the others."""
     if isinstance(request, list | tuple):
-        rows = list(map(fields_of, request))
+        rows = [row if isinstance(row, dict) else fields_of(row) for row in request]
         if None in rows:
             raise TensorError(f"{_FORMS}, and row {rows.index(None)} of this list is not a dict.")
         return {name: [row.get(name) for row in rows if row is not None] for name in _names_in(rows)}

@@ -9,14 +9,18 @@ import numpy as np
 import pyarrow as pa
 
 from beam_tensor.chunks.chunk import Chunk, Numbering
+from beam_tensor.chunks.cutting import UNCUT
 from beam_tensor.errors import RowError, TensorError
 from beam_tensor.plan.graph import Node, upstream
+from beam_tensor.plan.operations.exchange import Exchange
 from beam_tensor.plan.operations.map import Map, Zip
 from beam_tensor.plan.operations.sources import Given, GivenTables
 from beam_tensor.plan.run_here import Result, run_node
 from beam_tensor.serving.histories import OnePerKey
 from beam_tensor.serving.planning import ServingPlan
-from beam_tensor.steps.step import RowStage
+from beam_tensor.steps.group.by_hash import ByHash
+from beam_tensor.steps.place import with_positions
+from beam_tensor.steps.step import RowStage, Totals
 
 
 class Runner:
@@ -53,6 +57,8 @@ def _function_of(node: Node, fixed: Mapping[int, Result]) -> Callable[..., Chunk
     op = node.op
     if isinstance(op, OnePerKey):
         return op.run
+    if isinstance(op, Exchange) and isinstance(op.stage, ByHash):
+        return partial(_group, op.stage)
     if isinstance(op, Map) and not op.stage.needs_positions:
         return partial(_apply, [(op.stage, ())])
     has_all_tables = len(fixed) == len(node.inputs) - 1 and 0 not in fixed
@@ -73,9 +79,25 @@ def _apply(stages: Sequence[tuple[RowStage, tuple[object, ...]]], chunk: Chunk) 
         for stage, side_inputs in stages:
             chunk = stage(chunk, *side_inputs)
     except RowError as error:
-        row = error.row if chunk.origins is None else chunk.origins[error.row]
-        raise TensorError(error.at(f"row {row} of the request")) from None
+        raise _located(error, chunk) from None
     return replace(chunk, tally=Counter(), dropped=()) if chunk.tally or chunk.dropped else chunk
+
+
+def _group(router: ByHash, events: Chunk) -> Chunk:
+    """Skip the exchange, which has only one receiver and would be half of a request's time."""
+    try:
+        if router.measures:  # refuses text that is not in its true order
+            measures = [router.measure(events, np.zeros(len(events), np.int64), UNCUT)]
+            router.plan(Totals(len(events), 0, events.table.schema, UNCUT, [0], measures))
+        return router.assemble(with_positions(events, np.arange(len(events))), 0, 1)
+    except RowError as error:
+        raise _located(error, events) from None
+
+
+def _located(error: RowError, chunk: Chunk) -> TensorError:
+    return TensorError(
+        error.at(f"row {error.row if chunk.origins is None else chunk.origins[error.row]} of the request")
+    )
 
 
 def _run_node(node: Node, fixed: Mapping[int, Result], *chunks: Chunk) -> Chunk:

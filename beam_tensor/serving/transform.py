@@ -1,23 +1,26 @@
 """`bt.load_transform`."""
 
+import itertools
 import os
 import threading
-from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from beam_tensor.arguments import check_choice
-from beam_tensor.arrow.conform import conform, conform_array
+from beam_tensor.arrow.conform import conform
 from beam_tensor.errors import TensorError
 from beam_tensor.job.calls import make
 from beam_tensor.job.stored import StoredPlanner
 from beam_tensor.plan.builder import Builder
+from beam_tensor.plan.calls import StepCall
 from beam_tensor.plan.graph import Node
 from beam_tensor.plan.operations.sources import GivenTables
 from beam_tensor.plan.run_here import Result
 from beam_tensor.plan.settings import Settings
+from beam_tensor.serving.answers import as_read_from_parquet, in_stored_types
 from beam_tensor.serving.artifacts import Artifacts
 from beam_tensor.serving.planning import ServingPlan, choose_input, plan_serving
 from beam_tensor.serving.requests import RequestReader, columns_of
@@ -47,6 +50,18 @@ class _Prepared(NamedTuple):
     columns: list[Column] | None  # of the answer, if they are known beforehand
 
 
+@dataclass(frozen=True)
+class _ReadingOnce(Builder):
+    """Plans that are made later get the other table of a Join as it was at load, even if its files have changed."""
+
+    sources: dict[str, Node] = field(default_factory=dict)
+
+    def source(self, call: StepCall, label: str) -> Node:
+        if call.fingerprint not in self.sources:
+            self.sources[call.fingerprint] = super().source(call, label)
+        return self.sources[call.fingerprint]
+
+
 class Transform:
     """Call it with a table, a dict of columns or a list of dicts. It can be pickled, and shared among threads."""
 
@@ -56,6 +71,7 @@ class Transform:
         self._reader = self._make_reader()
         self._tables: dict[str, pa.Table] = {}
         self._constants: dict[Node, Result] = {}
+        self._builder = _ReadingOnce(Settings(), planner=partial(StoredPlanner, stored=self._stored_table))
         self._tokenizer, self._planning = cache(artifacts.tokenizer), threading.Lock()
         self._prepared = lru_cache(_PLANS_KEPT)(self._prepare)
         if (schema := self._reader.schema) is None:
@@ -73,10 +89,13 @@ class Transform:
         if reader.schema is None:
             inferred = reader.infer(columns, names)
             prepared = self._prepared(names, inferred.serialize().to_pybytes())
-            table = self._in_stored_types(prepared.runner(reader.read(columns, prepared.schema)))
+            table = prepared.runner(reader.read(columns, prepared.schema))
+            table = table if self._job.branches else in_stored_types(table, self._artifacts.manifest.decode_schema())
         else:
             prepared = self._prepared(names)
             table = prepared.runner(reader.read(columns, prepared.schema))
+        if self._artifacts.manifest.format == "parquet":
+            table = as_read_from_parquet(table)
         return DecodedRows(table, prepared.columns or self._columns_of(table.schema)).rows(0, len(table))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -112,7 +131,7 @@ class Transform:
         return _Prepared(schema, runner, None if answer is None or inferred else self._columns_of(answer))
 
     def _plan(self, schema: pa.Schema | None) -> ServingPlan:
-        builder = Builder(Settings(), planner=partial(StoredPlanner, stored=self._stored_table))
+        builder = replace(self._builder, order=itertools.count(1))
         return plan_serving(self._job, self._input, {**self._schemas, self._input: schema}, builder, self._tokenizer)
 
     def _stored_table(self, stage: UsesFitted[Any], name: str, label: str, settings: Settings) -> Node:
@@ -124,13 +143,3 @@ class Transform:
 
     def _columns_of(self, schema: pa.Schema) -> list[Column]:
         return choose_columns(schema, schema.names, masked=self._nulls == "mask")
-
-    def _in_stored_types(self, table: pa.Table) -> pa.Table:
-        """Without the input's schema, only the output tells how wide the numbers were."""
-        for stored in [] if self._job.branches else self._artifacts.manifest.decode_schema():
-            if (index := table.schema.get_field_index(stored.name)) >= 0:
-                with suppress(pa.ArrowException):
-                    parts = [conform_array(part, stored.type) for part in table.column(index).chunks]
-                    field = table.field(index).with_type(stored.type)
-                    table = table.set_column(index, field, pa.chunked_array(parts, stored.type))
-        return table

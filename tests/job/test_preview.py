@@ -74,6 +74,20 @@ def test_a_preview_parses_only_the_start_of_a_text_file(name, monkeypatch):
         bt.preview({"input": name, "output": "out"})
 
 
+def test_a_preview_parses_only_the_start_of_a_json_array(monkeypatch):
+    monkeypatch.setattr(first_rows, "_FIRST_BYTES", 1000)
+    rows = [{"id": row, "text": "é}, {"} for row in range(5000)]
+    Path("a.json").write_text(json.dumps(rows, indent=1, ensure_ascii=False)[:-9], encoding="utf-8")
+    assert bt.preview({"input": "a.json", "output": "out"}, rows=100)[0].table.to_pylist() == rows[:100]
+
+
+def test_a_preview_counts_bad_rows():
+    Path("a.csv").write_text("id\n1\nx\n3\n")
+    input = {"path": "a.csv", "types": {"id": "int64"}, "bad_rows": "drop", "max_bad": 0.5}
+    read, good = bt.preview({"input": input, "output": "out"})
+    assert (read.table.schema.names, good.counts) == (["id"], {"rows": 2, "rows_dropped": 1})
+
+
 def test_a_fault_in_a_preview_names_its_file_and_row():
     write_rows(10)
     with pytest.raises(bt.TensorError, match=r"\.parquet, row 2"):

@@ -167,6 +167,9 @@ assert not found and "apache_beam" not in sys.modules
         {"mix": {"by": "item", "weights": {"a": 1}}},
         {"split": {"by": "user", "fractions": {"train": 0.5, "test": 0.5}}},
         {"batch": {"size": 2, "remainder": "drop"}},
+        {"near_dedup": {"column": "item"}},
+        {"decontaminate": {"column": "item", "against": "/nowhere"}},
+        {"join": {"other": "/nowhere", "on": "item", "how": "anti"}},
     ],
     ids=lambda step: next(iter(step)),
 )
@@ -329,3 +332,23 @@ def test_the_example_server_answers_over_loopback(written):
             assert post(json.dumps([event(8, "b", 1)])) == (200, {"user": [8], "item": [[0, 0, 4]], "item_length": [1]})
         finally:
             server.kill()
+
+
+@pytest.mark.parametrize("how", ["left", "inner"])
+def test_a_join_reads_its_other_table_once_and_answers_each_row(out, tmp_path, how):
+    write_input(tmp_path / "other", {"item": ["a", "b"], "shop": ["x", "y"]})
+    transform = with_job(out, [{"join": {"other": str(tmp_path / "other"), "on": "item", "how": how}}])
+    shutil.rmtree(tmp_path / "other")
+    assert as_lists(transform({"item": ["b", "new", "a"]})) == {"item": ["b", "new", "a"], "shop": ["y", None, "x"]}
+
+
+def test_an_inner_join_shapes_a_history(out, tmp_path):
+    write_input(tmp_path / "other", {"item": ["a"]})
+    steps = [{"join": {"other": str(tmp_path / "other"), "on": "item", "how": "semi"}}, GROUP]
+    answer = with_job(out, steps)([event(2, "b", 1), event(1, "a", 1), event(1, "b", 2)])
+    assert as_lists(answer) == {"user": [2, 1], "item": [[], ["a"]]}
+
+
+def test_text_that_stands_for_numbers_does_not_order_a_history(out):
+    with pytest.raises(bt.TensorError, match="types"):
+        with_job(out, [{"group": {"by": "user", "order_by": "item"}}])({"user": [1, 1], "item": ["10", "9"]})
