@@ -1,4 +1,4 @@
-"""Opening a text file, which its name may say is compressed."""
+"""Opening a file, which its name may say is compressed."""
 
 import io
 import lzma
@@ -32,8 +32,8 @@ def suffix_of(path: str) -> str:
 
 
 @contextmanager
-def decompressed(file: FileSource) -> Iterator[Any]:
-    codec = codec_of(file.path)
+def decompressed(file: FileSource, codec: str | None = None) -> Iterator[Any]:
+    codec = codec or codec_of(file.path)
     with file.open() as raw:
         if codec is None:
             yield raw

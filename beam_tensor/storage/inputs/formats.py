@@ -6,14 +6,14 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from beam_tensor.errors import TensorError
-from beam_tensor.storage.inputs import csv, documents, ipc, ipc_metadata, jsonl, lines, parquet, shards
+from beam_tensor.storage.inputs import csv, documents, ipc, ipc_metadata, jsonl, lines, parquet, shards, tfrecord
 from beam_tensor.storage.inputs.compression import suffix_of
 from beam_tensor.storage.inputs.fragments import FileSource, InputFormat, TextFormat
 from beam_tensor.storage.inputs.listing import printable
 
-TEXT_FORMATS: dict[str, TextFormat] = {"jsonl": jsonl, "csv": csv, "text": lines}
+TEXT_FORMATS: dict[str, TextFormat] = {"jsonl": jsonl, "csv": csv, "text": lines, "tfrecord": tfrecord}
 # Each of their rows names its own columns, so a file may have some that were not seen while planning.
-KEYED_FORMATS = ("jsonl",)
+KEYED_FORMATS = ("jsonl", "tfrecord")
 _READ_AS = {"tsv": "csv", "json": "jsonl"}
 TEXT_SUFFIXES = (*jsonl.SUFFIXES, *csv.SUFFIXES)
 FORMATS: dict[str, InputFormat] = {
@@ -42,12 +42,14 @@ def format_of(file: FileSource) -> str:
         return "jsonl"
     if suffix in csv.SUFFIXES or file.options.csv:
         return "csv"
+    if tfrecord.has_its_name(file.path):
+        return "tfrecord"
     if not head:
         raise TensorError("It is empty. Remove it, or narrow the input with a glob.")
     raise TensorError(
         "It is not Parquet, Arrow, JSON Lines (.jsonl) or CSV (.csv, .tsv). Remove it, or narrow the input with a "
         "glob. For text under another name, set `format` to jsonl, csv or tsv. For plain text, set it to text "
-        "(a row for each line) or documents (a row for each file)."
+        "(a row for each line) or documents (a row for each file). For TFRecord, set it to tfrecord."
     )
 
 

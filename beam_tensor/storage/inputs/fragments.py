@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import pyarrow as pa
 
 from beam_tensor.chunks.cutting import ROW_OVERHEAD
-from beam_tensor.storage.inputs.options import Findings, ReadOptions
+from beam_tensor.storage.inputs.options import SOURCE_FILE, SOURCE_ROW, Findings, ReadOptions
 from beam_tensor.storage.store import Store
 
 # Like `map`, but on several threads, and only a few items ahead.
@@ -28,6 +28,14 @@ class FileSource(NamedTuple):
 
     def open(self) -> pa.NativeFile:
         return self.store.open(self.path) if self.content is None else pa.BufferReader(self.content)
+
+    def declared_columns(self) -> pa.Schema | None:
+        """Return the wanted columns if all of them have declared types, so that no row need be parsed to find them."""
+        options = self.options
+        added = (*self.partition_keys, *((SOURCE_FILE, SOURCE_ROW) if options.source_columns else ()))
+        names = [name for name in options.columns or () if name not in added]
+        is_declared = options.columns is not None and options.declared_names.issuperset(names)
+        return pa.schema((name, pa.null()) for name in names) if is_declared else None
 
 
 class Fragment(NamedTuple):

@@ -23,7 +23,7 @@ from beam_tensor.storage.inputs.fragments import (
 )
 from beam_tensor.storage.inputs.json_files import find_layout, object_starts, open_json
 from beam_tensor.storage.inputs.json_keys import KeyCounter, KindsClash, Members, NoOneType, check_facts
-from beam_tensor.storage.inputs.options import SOURCE_FILE, SOURCE_ROW, Findings, ReadOptions
+from beam_tensor.storage.inputs.options import Findings, ReadOptions
 from beam_tensor.storage.inputs.screening import good_part, read_runs
 from beam_tensor.storage.inputs.text import BadLine, Run, TextFile, cast_cells
 
@@ -77,9 +77,8 @@ def settle(schemas: Sequence[pa.Schema], options: ReadOptions) -> Settled:
 
 def _describe(file: FileSource, fragment_bytes: int, map: ParallelMap) -> FileMetadata:
     options, text = file.options, open_json(file)
-    added = (*file.partition_keys, *((SOURCE_FILE, SOURCE_ROW) if options.source_columns else ()))
-    if options.columns is not None and options.declared_names.issuperset(set(options.columns) - set(added)):
-        return FileMetadata(pa.schema((name, pa.null()) for name in options.columns if name not in added), None)
+    if (declared := file.declared_columns()) is not None:
+        return FileMetadata(declared, None)
 
     def checked_runs() -> Iterator[tuple[Run, _Lines]]:
         keys = KeyCounter()

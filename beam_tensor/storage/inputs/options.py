@@ -14,7 +14,7 @@ from beam_tensor.arrow.type_names import parse_schema
 from beam_tensor.errors import TensorError, suggest
 from beam_tensor.storage.inputs import times
 
-FORMAT_NAMES = ("parquet", "arrow", "jsonl", "json", "csv", "tsv", "text", "documents")
+FORMAT_NAMES = ("parquet", "arrow", "jsonl", "json", "csv", "tsv", "text", "documents", "tfrecord")
 SOURCE_FILE, SOURCE_ROW = "source_file", "source_row"
 # The default `quote`. It is the double quote, except that a file which may not mean it as one is refused.
 USUAL_QUOTE = "auto"

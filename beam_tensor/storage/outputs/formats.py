@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_tensor.arrow.ragged import Indices
-from beam_tensor.storage.outputs import arrow, jsonl, megatron, parquet, safetensors
+from beam_tensor.storage.outputs import arrow, jsonl, megatron, parquet, safetensors, tfrecord
 from beam_tensor.storage.outputs.blocks import Block, Pieces
 from beam_tensor.storage.outputs.parquet.schema import stored_schema as stored_in_parquet
 from beam_tensor.storage.outputs.records import RecordShards
@@ -73,6 +73,7 @@ FORMATS = {
         megatron.stored_schema,
     ),
     **{name: _of_records(RecordShards(name, jsonl.encode, jsonl.decode)) for name in ("jsonl", "jsonl.gz")},
+    **{name: _of_records(RecordShards(name, tfrecord.encode, tfrecord.decode)) for name in ("tfrecord", "tfrecord.gz")},
 }
 RECORD_SUFFIXES = tuple(format.suffix for format in FORMATS.values() if format.is_records)
 SUFFIXES = tuple(suffix for format in FORMATS.values() for suffix in format.writers)
