@@ -1,7 +1,7 @@
 """A small HTTP server that answers a POST of JSON rows with the batch that an output's job makes of them.
 
-    python pipelines/serve.py out-next-item --port 8000
-    curl localhost:8000 -d '[{"user": 7, "item": 12, "time": "2023-12-09 10:00:00", "kind": "view"}]'
+    python pipelines/serve.py out --port 8000
+    curl localhost:8000 -d '[{"user": 7, "item": "tea", "time": 11}]'
 
 A real service would hand the batch to its model where this one writes it as JSON. It has no authentication, so it
 listens only on this machine.

@@ -40,12 +40,17 @@ class StoredOutput:
         store = store_without_beam(folder)
         with explained(f"read {folder}", "Check the path and its permissions."):
             check_root(store, folder)
-            if not store.file(f"{folder}/{MANIFEST}") and (record := read_root_record(store, folder)):
+            record = read_root_record(store, folder)
+            if record and not store.file(f"{folder}/{MANIFEST}"):
                 first = next(filter(None, (member.below(folder) for member in record.outputs)), folder)
         manifest, files = open_manifest(store, first), {}
-        for file in manifest.fitted:
+        # A stored manifest may leave it to the root record to list them.
+        base, listed = (
+            (f"{folder}/{FITTED}", record.fitted) if record and not manifest.fitted else (first, manifest.fitted)
+        )
+        for file in listed:
             name = posixpath.basename(file.name)
-            if posixpath.normpath(f"{first}/{file.name}") != posixpath.normpath(f"{folder}/{FITTED}/{name}"):
+            if posixpath.normpath(f"{base}/{file.name}") != posixpath.normpath(f"{folder}/{FITTED}/{name}"):
                 raise TensorError(
                     f"The manifest of {first} names {file.name}, which is not in {folder}/{FITTED}. "
                     "If this is one split or branch of an output, give the folder that holds them all."

@@ -49,9 +49,7 @@ class Artifacts:
 
     def table(self, stage: UsesFitted[Any], name: str) -> pa.Table:
         if (content := self.files.get(name + TABLE_SUFFIX)) is None:
-            raise TensorError(
-                f"{self.folder} has no fitted values for {name!r}. Fit them in the job, and run it again."
-            )
+            raise TensorError(f"{self.folder} has no fitted values for {name!r}. Give the folder that holds _fitted.")
         return stage.restore(plain_table(pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)))
 
     def tokenizer(self, name: str) -> Tokenizer:

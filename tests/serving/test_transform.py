@@ -287,7 +287,7 @@ def test_an_output_without_a_job_says_why_it_cannot_serve(out):
 
 
 def test_an_output_without_the_schema_of_its_input_takes_that_of_the_request(out):
-    rewrite_manifest(out, lambda manifest: manifest.pop("input_schema"))
+    rewrite_manifest(out, lambda manifest: [manifest.pop(key) for key in ("input_schema", "fitted")])
     answer = bt.load_transform(out)([event(4, "bot", 1), event(1, "c", 2), event(1, "a", 1)])
     assert as_lists(answer)["item"] == [[0, 0, 0], [0, 3, 5]]
 
