@@ -30,7 +30,7 @@ def input_findings(store: Store, path: str, settings: Settings) -> dict[str, Any
     groups, formats = _parallel_columns(profiles), sorted({file.format for file in plan.files})
     source = {"path": path, **settings}
     if raw := recognise(planned_head(store, plan, _SAMPLE_ROWS, CHUNK_BYTES)):
-        job = suggest_raw_job(source, raw, profiles)
+        job = suggest_raw_job(source, raw, profiles, plan.rows or 0)
     else:
         job = suggest_job(source, plan.schema, profiles, groups)
     return {

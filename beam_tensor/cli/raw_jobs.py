@@ -1,28 +1,39 @@
-"""The steps that `inspect` suggests for raw data."""
+"""The jobs that `inspect` suggests for raw data."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from beam_tensor.cli.text_shapes import PAIR, Recognised
+from beam_tensor.cli.wide_tables import MANY_ROWS
 
 Steps = list[dict[str, Any]]
+
+
+class JobSteps(NamedTuple):
+    steps: Steps
+    branches: Mapping[str, Steps] = {}
+    serve: Sequence[dict[str, Any]] = ()
+
 
 TEXT_TOKENIZER, CHAT_TOKENIZER = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 # The template of the chat model above has no place for tools, and that text model has no form for pairs.
 TOOL_TOKENIZER, PAIR_TOKENIZER = "Qwen/Qwen2.5-0.5B-Instruct", "google-bert/bert-base-cased"
 SHUFFLE = {"shuffle": {"seed": 7}}
 _HISTORY, _CONTEXT, _ENCODER_CONTEXT = 50, 1024, 512
+_BATCH, _FRACTIONS = {"batch": {"size": 256}}, {"train": 0.8, "valid": 0.1, "test": 0.1}
 _OPTIONAL = ("tools", "system", "context")
 
 
-def raw_steps(data: Recognised, with_nulls: Collection[str]) -> Steps:
+def raw_steps(data: Recognised, with_nulls: Collection[str], rows: int) -> JobSteps:
     needed = [name for part, name in data.columns.items() if name in with_nulls and part not in _OPTIONAL]
     where = " AND ".join(f"{_quoted(name)} IS NOT NULL" for name in needed)
-    if data.kind == "chats":
-        steps = _chat_steps(data)
+    if data.kind == "events":
+        job = _event_steps(data.columns)
+    elif data.kind == "table":
+        job = _table_steps(data, with_nulls, rows)
     else:
-        steps = _event_steps(data.columns) if data.kind == "events" else _text_steps(data.columns)
-    return [{"filter": {"where": where}}, *steps] if where else steps
+        job = JobSteps(_chat_steps(data) if data.kind == "chats" else _text_steps(data.columns))
+    return job._replace(steps=[{"filter": {"where": where}}, *job.steps]) if where else job
 
 
 def cut_with_labels(columns: list[str], length: int) -> Steps:
@@ -34,19 +45,42 @@ def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def _event_steps(columns: Mapping[str, str]) -> Steps:
-    """Each key's last items, and the item that follows each."""
-    item, order = columns["item"], {"order_by": columns["time"]} if "time" in columns else {}
-    target = "next_target" if "target" in columns.values() else "target"
-    return [
-        {"vocabulary": {"columns": item}},
-        {"group": {"by": columns["key"], **order, "columns": [item], "min_length": 2, "max_length": _HISTORY + 1}},
-        {"slice": {"columns": item, "start": 1, "into": target}},
-        {"slice": {"columns": item, "stop": -1}},
-        SHUFFLE,
-        {"pad": {"columns": [item, target], "length": _HISTORY, "side": "left"}},
-        {"batch": {"size": 256}},
+def _event_steps(columns: Mapping[str, str]) -> JobSteps:
+    """Each key's items, and the one after each. Its last two are held out, or whole keys if there is no time."""
+    key, item = columns["key"], columns["item"]
+    target, scored = (f"next_{name}" if name in columns.values() else name for name in ("target", "scored"))
+    shift: dict[str, Any] = {"columns": item} | ({"into": target} if target != "target" else {})
+    if "time" in columns:
+        order = {"by": key, "order_by": columns["time"]}
+        split = {**order, "last": {"valid": 1, "test": 1}, "scored_column": scored}
+        group, shift = {**order, "columns": [item, scored]}, shift | {"scored": scored}
+    else:
+        split, group = {"by": key, "fractions": _FRACTIONS}, {"by": key, "columns": [item]}
+    steps: Steps = [{"split": split}, {"vocabulary": {"columns": item, "fit_on": "train"}}, {"group": group}]
+    windows = {"columns": [item, target], "length": _HISTORY}
+    latest = {**windows, "side": "left", "overflow": "truncate", "keep": "end"}
+    train: Steps = [{"shift": shift}, {"slide": windows}, SHUFFLE, {"pad": {**windows, "side": "left"}}, _BATCH]
+    evaluate: Steps = [{"shift": shift}, {"pad": latest}, _BATCH]
+    return JobSteps(steps, {"train": train, "valid": evaluate, "test": evaluate}, [{"pad": latest | {"columns": item}}])
+
+
+def _table_steps(data: Recognised, with_nulls: Collection[str], rows: int) -> JobSteps:
+    """Numbers with gaps or outliers become the ids of their quantiles, where a gap has an id too."""
+    features = data.features
+    complete = [name for name in features["numbers"] if name not in with_nulls]
+    ranked = [*features["skewed"], *(name for name in features["numbers"] if name in with_nulls)]
+    split: dict[str, Any] = {"sizes": dict.fromkeys(("valid", "test"), max(1, rows // 10)), "seed": 7}
+    if "time" in data.columns:
+        split = {"order_by": data.columns["time"], "fractions": _FRACTIONS}
+    # Rare values stand in for new ones, but a small table may have no others.
+    vocabulary = {"columns": features["categories"], "shared": False, "min_count": 2 if rows >= MANY_ROWS else 1}
+    fits: list[tuple[str, list[str], dict[str, Any]]] = [
+        ("vocabulary", features["categories"], vocabulary),
+        ("bucketize", ranked, {"column": ranked, "quantiles": 32}),
+        ("normalize", complete, {"column": complete}),
     ]
+    steps = [{name: arguments | {"fit_on": "train"}} for name, columns, arguments in fits if columns]
+    return JobSteps([{"split": split}, *steps], {"train": [SHUFFLE, _BATCH], "valid": [_BATCH], "test": [_BATCH]})
 
 
 def _text_steps(columns: Mapping[str, str]) -> Steps:

@@ -1,6 +1,5 @@
-"""Telling raw data by its columns' names, their types and its first rows: chats, an event log or text."""
+"""Telling raw data by its columns' names, their types and its first rows: chats, an event log, text or a wide table."""
 
-import re
 from collections.abc import Iterable
 
 import pyarrow as pa
@@ -8,6 +7,7 @@ import pyarrow.compute as pc
 
 from beam_tensor.arrow.schemas import is_sequence
 from beam_tensor.cli.text_shapes import Recognised, is_text, recognise_chats, recognise_text
+from beam_tensor.cli.wide_tables import recognise_table, words_in
 
 # Words in a column's name, the most telling first.
 _KEYS = ("user", "customer", "visitor", "member", "account", "patient", "reviewer", "client", "uid", "session")
@@ -19,8 +19,11 @@ def recognise(sample: pa.Table) -> Recognised | None:
     """Rows that hold lists of numbers are sequences already, whatever else they hold."""
     if any(is_sequence(type) and _holds_numbers(type) for type in sample.schema.types):
         return None
-    by_names = recognise_chats(sample) or _events(sample, by_name=True)
-    return by_names or recognise_text(sample) or _events(sample, by_name=False)
+    if chats := recognise_chats(sample):
+        return chats
+    text, time = recognise_text(sample), _time(sample)
+    table = None if text else recognise_table(sample, time if time and _is_moment(sample.field(time)) else None)
+    return table or _events(sample, time, by_name=True) or text or _events(sample, time, by_name=False)
 
 
 def _holds_numbers(type: pa.DataType) -> bool:
@@ -29,12 +32,20 @@ def _holds_numbers(type: pa.DataType) -> bool:
     return bool(pa.types.is_integer(type) or pa.types.is_floating(type))
 
 
-def _events(sample: pa.Table, by_name: bool) -> Recognised | None:
+def _time(sample: pa.Table) -> str | None:
+    flat = [field for field in sample.schema if not pa.types.is_nested(field.type) and not pa.types.is_null(field.type)]
+    times = [field.name for field in flat if pa.types.is_timestamp(field.type) or pa.types.is_date(field.type)]
+    return _named(times, _TIMES) or next(iter(times), None) or _named((field.name for field in flat), _TIMES)
+
+
+def _is_moment(field: pa.Field) -> bool:
+    """A feature such as `time_on_page` is a number whose name has the word in it too."""
+    return bool(pa.types.is_temporal(field.type)) or (not is_text(field.type) and words_in(field.name) <= set(_TIMES))
+
+
+def _events(sample: pa.Table, time: str | None, by_name: bool) -> Recognised | None:
     types = dict(zip(sample.column_names, sample.schema.types, strict=True))
-    flat = [name for name, type in types.items() if not pa.types.is_nested(type) and not pa.types.is_null(type)]
-    times = [name for name in flat if pa.types.is_timestamp(types[name]) or pa.types.is_date(types[name])]
-    time = _named(times, _TIMES) or next(iter(times), None) or _named(flat, _TIMES)
-    ids = [name for name in flat if name != time and (pa.types.is_integer(types[name]) or is_text(types[name]))]
+    ids = [name for name, type in types.items() if name != time and (pa.types.is_integer(type) or is_text(type))]
     key = _named(ids, _KEYS)
     item = _named((name for name in ids if name != key), _ITEMS)
     if not by_name and time:
@@ -59,7 +70,7 @@ def _named(names: Iterable[str], words: tuple[str, ...]) -> str | None:
     """
     found = []
     for name in names:
-        parts = {part.lower() for part in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+        parts = words_in(name)
         for rank, word in enumerate(words):
             if parts & {word, f"{word}id"}:
                 found.append((len(parts - {word, f"{word}id", "id"}), rank, name))

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ from beam_tensor.arrow.schemas import is_sequence, ragged_levels
 from beam_tensor.chunks.padding import holds_labels
 from beam_tensor.cli.inputs import Settings
 from beam_tensor.cli.lengths import Lengths, power_of_two
-from beam_tensor.cli.raw_jobs import SHUFFLE, Steps, cut_with_labels, raw_steps
+from beam_tensor.cli.raw_jobs import SHUFFLE, JobSteps, Steps, cut_with_labels, raw_steps
 from beam_tensor.cli.text_shapes import Recognised, is_text
 from beam_tensor.storage.inputs.column_profile import ColumnProfile
 
@@ -23,15 +24,15 @@ def suggest_job(source: Settings, schema: pa.Schema, profiles: Profiles, groups:
     overflow = "truncate" if _may_be_cut(schema, groups) else "drop"
     pads = [_pad_step(names, schema, profiles, overflow) for names in groups]
     cuts = [step for names, pad in zip(groups, pads, strict=True) for step in _cut_before(names, pad["pad"], schema)]
-    return _job(source, [*cuts, SHUFFLE, *pads, {"batch": {"size": 32}}])
+    return _job(source, JobSteps([*cuts, SHUFFLE, *pads, {"batch": {"size": 32}}]))
 
 
-def suggest_raw_job(source: Settings, data: Recognised, profiles: Profiles) -> str:
+def suggest_raw_job(source: Settings, data: Recognised, profiles: Profiles, rows: int) -> str:
     """Return no job if the data leaves a doubt, since a wrong one would run just as well."""
     if data.doubt:
         return ""
-    source = {**source, "columns": list(data.columns.values())}
-    return _job(source, raw_steps(data, [name for name, profile in profiles.items() if profile.null_rows]))
+    source = {**source, "columns": [*data.columns.values(), *chain(*data.features.values())]}
+    return _job(source, raw_steps(data, [name for name, profile in profiles.items() if profile.null_rows], rows))
 
 
 def item_type(type: pa.DataType) -> pa.DataType:
@@ -72,13 +73,21 @@ def _one_or_all(values: Sequence[Any]) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-def _job(source: Settings, steps: Steps) -> str:
+def _job(source: Settings, job: JobSteps) -> str:
     first = (
         f"input: {_yaml({**source}, flow=True)}" if len(source) > 1 else _yaml({"input": source["path"]}, flow=False)
     )
+    lines = [first, "steps:", *_lines(job.steps, "  ")]
+    lines += ["branches:"] if job.branches else []
+    for name, steps in job.branches.items():
+        lines += [f"  {name}:", *_lines(steps, "    ")]
+    lines += ["serve:", *_lines(job.serve, "  ")] if job.serve else []
+    return "\n".join([*lines, "output: out/", ""])
+
+
+def _lines(steps: Sequence[dict[str, Any]], indent: str) -> list[str]:
     entries = (entry for step in steps for entry in step.items())
-    lines = (f"  - {name}: {_yaml(arguments, flow=True)}{_note(name, arguments)}" for name, arguments in entries)
-    return "\n".join([first, "steps:", *lines, "output: out/", ""])
+    return [f"{indent}- {name}: {_yaml(arguments, flow=True)}{_note(name, arguments)}" for name, arguments in entries]
 
 
 def _note(step: str, arguments: Mapping[str, Any]) -> str:

@@ -31,12 +31,13 @@ _LEAST_TEXT_BYTES = 40
 
 
 class Recognised(NamedTuple):
-    kind: Literal["chats", "events", "text"]
+    kind: Literal["chats", "events", "table", "text"]
     columns: dict[str, str]  # by the part that they play
     roles: Mapping[str, str] = {}  # those of the chats that need mapping
     calls_tools: bool = False
     # Why no job can be suggested, if none can.
     doubt: str | None = None
+    features: Mapping[str, list[str]] = {}  # those of a table, by their kind
 
 
 def is_text(type: pa.DataType) -> bool:

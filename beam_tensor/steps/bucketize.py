@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from beam_tensor.arguments import check_count, check_names
 from beam_tensor.arrow.bfloat16 import is_bfloat16
 from beam_tensor.arrow.records import widen_bfloat16
+from beam_tensor.chunks import marks
 from beam_tensor.chunks.cells import Cells, open_cells
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.errors import TensorError
 from beam_tensor.steps.fitting import Fit
-from beam_tensor.steps.ids import RESERVES_IDS, id_column
+from beam_tensor.steps.ids import id_column
 from beam_tensor.steps.planner import Planner, Rows
 from beam_tensor.steps.quantiles import MAX_BINS, histogram_of, merge_histograms, quantile_intervals
 from beam_tensor.steps.step import RowStage
@@ -129,7 +130,7 @@ def _ids(cells: Cells, boundaries: NDArray[Any]) -> NDArray[np.int32]:
 
 
 def _with_ids(chunk: Chunk, cells: Cells, ids: NDArray[np.int32]) -> Chunk:
-    field, array = id_column(cells, ids, {RESERVES_IDS: "true"})
+    field, array = id_column(cells, ids, {marks.RESERVES_IDS: "true"})
     return chunk.with_table(chunk.table.set_column(chunk.table.schema.get_field_index(field.name), field, array))
 
 

@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 
 from beam_tensor.arguments import check_count, check_name, check_names, require_new_column
 from beam_tensor.arrow.row_hash import hash_values
+from beam_tensor.chunks import marks
 from beam_tensor.chunks.accounting import Mask, with_columns
 from beam_tensor.chunks.cells import Cells, open_cells
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.numeric_ids import require_distinct_ids
 from beam_tensor.errors import RowError, TensorError
 from beam_tensor.kernels.hashing import Words
-from beam_tensor.steps.ids import RESERVES_IDS, id_column
+from beam_tensor.steps.ids import id_column
 from beam_tensor.steps.step import RowStage, Step
 from beam_tensor.steps.vocabulary.table import LEAST_ID, MOST_ID, NULL_ID, PADDING_ID
 from beam_tensor.steps.vocabulary.values import as_values
@@ -38,12 +39,12 @@ class HashStep(Step, RowStage):
         table, columns = chunk.table, [open_cells(self.name, chunk, name) for name in self.columns]
         if self.into is None:
             for cells in columns:
-                field, array = id_column(cells, self._ids([cells]), {RESERVES_IDS: "true"})
+                field, array = id_column(cells, self._ids([cells]), {marks.RESERVES_IDS: "true"})
                 table = table.set_column(table.schema.get_field_index(field.name), field, array)
             return chunk.with_table(table)
         require_new_column(self.name, self.into, table.schema.names, "Set `into` to another name.")
         _require_one_shape(columns)
-        field, array = id_column(columns[0], self._ids(columns), {RESERVES_IDS: "true"})
+        field, array = id_column(columns[0], self._ids(columns), {marks.RESERVES_IDS: "true"})
         return with_columns(chunk, table.append_column(field.with_name(self.into), array), made=[self.into])
 
     def _ids(self, columns: Sequence[Cells]) -> NDArray[np.int32]:

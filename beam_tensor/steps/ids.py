@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 from beam_tensor.chunks import marks
 from beam_tensor.chunks.cells import Cells
 
-RESERVES_IDS = b"beam_tensor.reserves_ids"
-
 
 def id_column(cells: Cells, ids: NDArray[np.int32], new_marks: Mapping[bytes, str]) -> tuple[pa.Field, pa.Array]:
     """Return a column with ids in place of its values. It keeps its shape, and loses what was known of the values."""
@@ -20,4 +18,4 @@ def id_column(cells: Cells, ids: NDArray[np.int32], new_marks: Mapping[bytes, st
 
 
 def holds_ids(field: pa.Field) -> bool:
-    return any(marks.mark_of(field, key) is not None for key in (marks.VOCABULARY, RESERVES_IDS))
+    return any(marks.mark_of(field, key) is not None for key in (marks.VOCABULARY, marks.RESERVES_IDS))

@@ -24,7 +24,7 @@ def suggested(tmp_path, monkeypatch, capsys):
     """Run the job as it is printed, and return the rows. A tiny tokenizer lies in a folder of each model's name."""
     monkeypatch.chdir(tmp_path)
 
-    def suggested(path, *flags):
+    def suggested(path, *flags, split=""):
         assert execute(["inspect", str(path), *flags]) == 0
         job = capsys.readouterr().out.partition("A job file to start from\n")[2]
         for name in (CHAT_TOKENIZER, TEXT_TOKENIZER, "model"):
@@ -33,7 +33,7 @@ def suggested(tmp_path, monkeypatch, capsys):
         write_tokenizer(PAIR_TOKENIZER, frame=("<s>", "<|end|>"))
         (tmp_path / "job.yaml").write_text(job)
         assert execute(["run", "job.yaml", "--direct_num_workers=1"]) == 0, capsys.readouterr().err
-        return read_rows("out")
+        return read_rows(f"out/{split}")
 
     return suggested
 
@@ -74,10 +74,41 @@ def test_raw_data_is_recognised(columns, expected):
 
 
 def test_an_event_log_becomes_histories_with_their_next_items(suggested, tmp_path):
-    log = 'user "id",item,time\nu,b,2024-01-02\nv,a,2024-01-01\nu,a,2024-01-01\n,a,2024-01-01\nu,c,2024-01-03\n'
-    (tmp_path / "log.csv").write_text(log.replace('user "id"', '"user ""id"""'))
-    (row,) = suggested("log.csv")
+    events = "".join(f"u,{item},2024-01-0{day}\n" for item, day in zip("bacab", "21345", strict=True))
+    (tmp_path / "log.csv").write_text(f'"user ""id""",item,time\n,a,2024-01-01\n{events}')
+    (row,) = suggested("log.csv", split="train")
     assert (row['user "id"'], row["item"], row["target"]) == ("u", [0] * 48 + [3, 4], [0] * 48 + [4, 5])
+    assert [(row["item"][-4:], row["target"][-4:]) for row in read_rows("out/test")] == [([3, 4, 5, 3], [0, 0, 0, 4])]
+    request = {'user "id"': ["w"], "item": ["c"], "time": ["2024-02-01"]}
+    assert bt.load_transform("out")(request)["item"].tolist() == [[0] * 49 + [5]]
+
+
+def test_an_event_log_without_times_holds_out_whole_users(suggested, tmp_path):
+    write_input(tmp_path / "in", {"user": [row // 2 for row in range(80)], "item": ["a", "b"] * 40})
+    train, test = suggested("in", split="train"), read_rows("out/test")
+    assert {(row["item"][-1], row["target"][-1]) for row in train + test} == {(3, 4)}
+    assert {row["user"] for row in train}.isdisjoint(row["user"] for row in test)
+
+
+@pytest.mark.parametrize("time", ["timestamp", "time_on_page"])
+def test_a_wide_table_gets_ids_and_scaled_numbers_that_are_fitted_on_train(time, suggested, tmp_path):
+    rows = range(200)
+    features = {
+        "user": [f"u{row % 5}" for row in rows],
+        "item_id": [1000 + row % 3 for row in rows],
+        "is_new": [row % 2 == 0 for row in rows],
+        "age": [row % 2 * 10.0 for row in rows],
+        "views": [None if row % 2 else row for row in rows],
+        "spent": [10**6 * (row == 7) for row in rows],
+    }
+    write_input(tmp_path / "in", {"id": rows, time: rows, **features, "Click": [0, 1] * 100, "label": rows})
+    train = suggested("in", split="train")
+    values = {name: {row[name] for row in train} for name in train[0]}
+    assert (len(train), set(values)) == (160, {time, "Click", *features})
+    assert [values[name] for name in ("item_id", "is_new", "Click")] == [{3, 4, 5}, {3, 4}, {0, 1}]
+    assert sum(row["age"] for row in train) == pytest.approx(0, abs=1e-6)
+    assert (min(values["views"]), min(values["spent"])) == (1, 3)
+    assert (values[time] == set(range(160))) == (time == "timestamp")
 
 
 def test_texts_are_packed_end_to_end(suggested, tmp_path):
