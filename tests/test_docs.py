@@ -17,7 +17,7 @@ from tests.tokenizing import write_tokenizer
 FOLLOWED = [page for page in PAGES if blocks(page) and page.name not in ("runners.md", "benchmarks.md")]
 ENTRIES = {name: text for page in PAGES for name, text in entries(page).items()}
 # As in `make sample`, where the manual shows figures.
-SAMPLE_ROWS = {"tokens": 10_000, "log": 10_000}
+SAMPLE_ROWS = {"tokens": 10_000, "log": 10_000, "ads": 2000, "prices": 4000}
 
 
 def name_of(page):
