@@ -1,8 +1,9 @@
 """How many bytes rows hold. Sizes follow from values and types alone, so they do not depend on how rows are cut."""
 
+from itertools import accumulate
+
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from beam_tensor.arrow.layouts import as_entries, value_indices
 from beam_tensor.arrow.limits import MAX_ROW_BYTES, format_bytes
@@ -44,7 +45,8 @@ def row_bytes(table: pa.Table) -> Indices:
     sizes = np.full(table.num_rows, fixed_row_bytes(table.schema), np.int64)
     for column in table.columns:
         if table.num_rows and _varies(column.type):
-            sizes += np.concatenate([_varying_bytes(part) for part in column.chunks])
+            for start, part in zip(accumulate(map(len, column.chunks), initial=0), column.chunks, strict=False):
+                sizes[start : start + len(part)] += _text_bytes(part) if part.type in TEXTS else _varying_bytes(part)
     return sizes
 
 
@@ -82,7 +84,7 @@ def _varying_bytes(array: pa.Array) -> Indices:
         views = np.frombuffer(array.buffers()[1] or b"", np.int32, 4 * (array.offset + len(array)))
         return _unless_null(array, views[4 * array.offset :: 4].astype(np.int64))
     if not is_sequence(type):
-        return np.asarray(pc.binary_length(array).fill_null(0), np.int64)
+        return _text_bytes(array).astype(np.int64)
     lengths = lengths_of(array)
     sizes = lengths * (fixed_bytes(type.value_type) if is_ragged(type) else 0)
     if not _varies(type.value_type):
@@ -91,6 +93,14 @@ def _varying_bytes(array: pa.Array) -> Indices:
         ends, starts = offsets_of(_varying_bytes(array.values)), array.offsets.to_numpy() * (lengths > 0)
         return sizes + ends[starts + lengths] - ends[starts]
     return sizes + sum_runs(_varying_bytes(as_ragged(array).items), lengths)
+
+
+def _text_bytes(array: pa.Array) -> np.ndarray:
+    if not len(array):
+        return np.zeros(0, np.int64)
+    dtype = np.int32 if array.type in (pa.string(), pa.binary()) else np.int64
+    offsets = np.frombuffer(array.buffers()[1], dtype, array.offset + len(array) + 1)[array.offset :]
+    return _unless_null(array, offsets[1:] - offsets[:-1])
 
 
 def _unless_null(array: pa.Array, sizes: Indices) -> Indices:

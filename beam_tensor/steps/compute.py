@@ -16,7 +16,7 @@ from beam_tensor.chunks.facts import Facts
 from beam_tensor.chunks.items import items_by_row
 from beam_tensor.chunks.tally import Fate, count_items
 from beam_tensor.errors import RowError, TensorError
-from beam_tensor.steps.expressions import Expression
+from beam_tensor.steps.expressions import Expression, evaluate_together
 from beam_tensor.steps.step import RowStage, Step
 
 _SAMPLED_ROWS = 64
@@ -35,7 +35,8 @@ class ComputeStep(Step, RowStage):
         self._expressions = {name: Expression(self.name, text) for name, text in texts.items()}
 
     def __call__(self, chunk: Chunk, /) -> Chunk:
-        computed = {name: _compute(name, expression, chunk.table) for name, expression in self._expressions.items()}
+        table, ready = chunk.table, evaluate_together(self._expressions, chunk.table)
+        computed = {name: _compute(name, each, table, ready.get(name)) for name, each in self._expressions.items()}
         columns: dict[str, str | NewColumn] = {name: name for name in chunk.table.schema.names}
         for name, column in computed.items():
             if name in columns and (continued := _continue_items(chunk, name, column)) is not None:
@@ -45,7 +46,8 @@ class ComputeStep(Step, RowStage):
         return arrange_columns(self.name, chunk, columns)
 
     def output_bytes(self, chunk: Chunk) -> np.ndarray | None:
-        made = {name: expression.made_bytes(chunk.table) for name, expression in self._expressions.items()}
+        growing = {name: each for name, each in self._expressions.items() if not each.is_small(chunk.table)}
+        made = {name: expression.made_bytes(chunk.table) for name, expression in growing.items()}
         sizes = np.full(len(chunk), self._sampled_bytes(chunk.table, [name for name in made if made[name] is None]))
         sizes += sum(size for size in made.values() if size is not None)
         return sizes if sizes.any() else None
@@ -70,10 +72,10 @@ class ComputeStep(Step, RowStage):
         return replace(facts, measured=before.measured, grown=before.grown)
 
 
-def _compute(name: str, expression: Expression, table: pa.Table) -> NewColumn:
+def _compute(name: str, expression: Expression, table: pa.Table, values: pa.ChunkedArray | None = None) -> NewColumn:
     if (source := expression.bare_column(table.schema)) is not None:
         return copy_of(table, source)
-    values = expression.evaluate(table)
+    values = expression.evaluate(table) if values is None else values
     field = pa.field(name, values.type)
     if (source := expression.source_of_items(table.schema)) is not None:
         field = marks.with_marks(field, {key: marks.mark_of(table.field(source), key) for key in _TOKEN_MARKS})

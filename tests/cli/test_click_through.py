@@ -9,7 +9,7 @@ import beam_tensor as bt
 from beam_tensor.cli.main import execute
 from pipelines import make_data
 from tests.fitting import ids_of, vocabulary_of
-from tests.support import ROOT, read_manifest
+from tests.support import ROOT, read_rows
 
 CATEGORIES = ["user", "item", "site", "device", "brand"]
 
@@ -47,7 +47,7 @@ def test_features_come_from_the_past_and_from_train_alone_and_are_served_alike(t
 
     def learnt(out):
         fitted = {file.name: file.read_bytes() for file in Path(out, "_fitted").iterdir()}
-        return read_manifest(f"{out}/train")["digest"], fitted
+        return read_rows(f"{out}/train"), fitted
 
     is_held_out = pl.col("time") >= held_out["time"].min()
     changes = {"user": pl.lit("other"), "item": pl.lit("sku-9"), "views": 10**6, "position": 99}
@@ -57,4 +57,4 @@ def test_features_come_from_the_past_and_from_train_alone_and_are_served_alike(t
     changed.write_csv("sample/ads/ads-00000.csv", datetime_format="%F %T")
     run("--set", "output=changed")
     assert learnt("changed") == learnt("out-click-through")
-    assert read_manifest("changed/test")["digest"] != read_manifest("out-click-through/test")["digest"]
+    assert read_rows("changed/test") != read_rows("out-click-through/test")

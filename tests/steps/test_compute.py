@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 
 from beam_tensor.arrow.conform import plain_table
+from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.errors import RowError, TensorError
 from beam_tensor.steps.compute import ComputeStep
 from beam_tensor.steps.filter import FilterStep
@@ -67,3 +68,14 @@ def test_one_row_that_grows_much_among_many_is_cut_out_of_them():
     table = pa.table({"n": [0] * 100 + [10_000] * 5 + [0] * 10_000})
     result, _ = apply_steps(table, ComputeStep({"x": "range(n)"}), chunk_bytes=100_000)
     assert max(len(part.flatten()) for part in result["x"].chunks) <= 10_000
+
+
+def test_expressions_that_run_as_one_query_give_what_each_gives_alone():
+    chunk = Chunk(pa.table({"a": [1, 2, None], "A": [5, 6, 7], "t": ["1", "x", "3"], "x": [[1], [2, 3], []]}))
+    small = {"a": "a * 0.5", "b": "a + 1 -- as it came", "c": "len(x) > 1", "d": "7", "e": "t || 'y'", "f": "x"}
+    for columns in (small, small | {"g": '"A" + 1'}):
+        together = ComputeStep(columns)(chunk).table
+        for name, text in columns.items():
+            assert together[name].equals(ComputeStep({name: text})(chunk).table[name])
+    with pytest.raises(TensorError, match=r"in `t::INT`.*row 1"):
+        ComputeStep({"b": "a + 1", "c": "t::INT"})(chunk)

@@ -1,6 +1,6 @@
 """Evaluating an expression on the rows of a table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from beam_tensor.chunks.padding import require_unpadded
 from beam_tensor.errors import RowError, TensorError, suggest
 from beam_tensor.steps.expressions.database import QueryError
 from beam_tensor.steps.expressions.ordering import MISORDERED
-from beam_tensor.steps.expressions.query import MAX_NEEDED_BYTES, Needs, Query, above_the_limit, prepare
+from beam_tensor.steps.expressions.query import MAX_NEEDED_BYTES, Needs, Query, above_the_limit, prepare, run_together
 from beam_tensor.steps.expressions.syntax import read_syntax, unknown_name_refusal
 from beam_tensor.steps.text_order import MEND
 
@@ -63,6 +63,10 @@ class Expression:
         given = self._given(table)
         query = self._query(given.schema)
         return self._needs(query, given).lasting if any(estimate.lasts for estimate in query.estimates) else None
+
+    def is_small(self, table: pa.Table) -> bool:
+        """Tell whether it computes one number, truth value or time for each row, in little memory."""
+        return not self._syntax.is_bare_column and self._query(self._given(table).schema).is_small
 
     def evaluate(self, table: pa.Table) -> pa.ChunkedArray:
         """Return a value for each row. Filler rows get the type's zero, and their blanks cannot make it fail."""
@@ -157,6 +161,27 @@ class Condition(Expression):
         if not pa.types.is_boolean(values.type):
             raise self._refusal(f"this gives {values.type}, not true or false. Compare it with something")
         return np.asarray(combined(values).fill_null(False).to_numpy(zero_copy_only=False))
+
+
+def evaluate_together(expressions: Mapping[str, Expression], table: pa.Table) -> dict[str, pa.ChunkedArray]:
+    """Return the values of those expressions that one query can give. The others are left to `evaluate`.
+
+    So are all if one fails, since each then finds its own row to blame.
+    """
+    if len(expressions) < 2 or not table.num_rows or marks.has_row_mask(table.schema):
+        return {}
+    queries, columns = dict[str, Query](), dict[str, pa.ChunkedArray]()
+    for name, expression in expressions.items():
+        given = expression._given(table)
+        if not expression._syntax.is_bare_column and (query := expression._query(given.schema)).is_small:
+            queries[name] = query
+            columns |= {column: given[column] for column in expression.columns_in(table.schema.names)}
+    if not columns or len({name.lower() for name in columns}) < len(columns):
+        return {}
+    try:
+        return dict(zip(queries, run_together(list(queries.values()), pa.table(columns)), strict=True))
+    except QueryError:
+        return {}
 
 
 def _no_column(name: str, present: Sequence[str]) -> str:

@@ -22,6 +22,7 @@ from beam_tensor.steps.expressions.tree import Part, bound_type, loops_of, parse
 # DuckDB's peak is up to three times an estimate.
 MAX_NEEDED_BYTES = 256 << 20
 _BYTES_AT_ONCE = 32 << 20
+_SMALL_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\([\d,]+\)|BOOLEAN|DATE|TIME[\w ]*")
 
 
 class Needs(NamedTuple):
@@ -34,6 +35,8 @@ class Needs(NamedTuple):
 class Query(NamedTuple):
     sql: str
     estimates: list[Estimate]
+    # Whether it gives one number, truth value or time for each row, and makes nothing large on the way.
+    is_small: bool
 
     def needs(self, table: pa.Table) -> Needs:
         """Estimate the rows, up to the first estimate that finds one too large."""
@@ -69,7 +72,7 @@ def _prepare(text: str, serialised_schema: bytes, keeps_decimals: bool) -> Query
     # In SQL a sum has 128 bits and 0.5 is a decimal. Unless decimals were asked for, give what a tensor holds.
     if not keeps_decimals and (number := re.fullmatch(r"(HUGEINT|DECIMAL\(\d+,\d+\))((?:\[\d*\])*)", type)):
         sql = f"CAST({sql} AS {'BIGINT' if number[1] == 'HUGEINT' else 'DOUBLE'}{number[2]})"
-    return Query(sql, estimates)
+    return Query(sql, estimates, not estimates and bool(_SMALL_TYPE.fullmatch(type)))
 
 
 def _refuse_large_constants(found: Sequence[Part], schema: pa.Schema) -> None:
@@ -87,13 +90,23 @@ def above_the_limit(size: float) -> str:
     return f"{format_bytes(size)}, above the limit of {format_bytes(MAX_NEEDED_BYTES)}"
 
 
+def run_together(queries: Sequence[Query], table: pa.Table) -> list[pa.ChunkedArray]:
+    """Run small queries as one, since starting each costs more than a chunk's arithmetic."""
+    return _project([query.sql for query in queries], table)
+
+
 def _run(sql: str, table: pa.Table) -> pa.ChunkedArray:
+    return _project([sql], table)[0]
+
+
+def _project(sqls: Sequence[str], table: pa.Table) -> list[pa.ChunkedArray]:
     table = pa.table(list(map(_unsliced, table.columns)), table.schema.names)
+    selected = ", ".join(f'{sql} AS "{PRIVATE}{index}"' for index, sql in enumerate(sqls))
     with connection() as database:
         # As a stream, which DuckDB reads on this thread. A table would go through pyarrow's scanner.
-        values = database.from_arrow(table.__arrow_c_stream__()).project(f"{sql} AS value")
+        values = database.from_arrow(table.__arrow_c_stream__()).project(selected)
         try:
-            return plain_table(pa.table(values)).column(0)
+            return list(plain_table(pa.table(values)).columns)
         except OSError as error:  # how Arrow passes on what went wrong once the stream had started
             raise QueryError(str(error)) from None
 
