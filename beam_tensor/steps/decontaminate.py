@@ -18,7 +18,7 @@ from beam_tensor.chunks.chunk import CITED_ORIGIN, CITED_POSITION, Chunk, Source
 from beam_tensor.chunks.padding import require_unpadded
 from beam_tensor.errors import TensorError
 from beam_tensor.kernels.overlap import find_runs, index_runs
-from beam_tensor.steps.fitting import Fit
+from beam_tensor.steps.fitting import Combiner, UsesFitted
 from beam_tensor.steps.keys import column_of
 from beam_tensor.steps.planner import Planner, Rows
 from beam_tensor.steps.step import Step
@@ -88,26 +88,21 @@ class _Index:
         return self._owners[runs]
 
 
-class _DropOverlaps(Fit[_Index]):
+class _DropOverlaps(Combiner, UsesFitted[_Index]):
     """Its table has a row for each test item."""
 
-    name = _NAME
     keeps_rows = False
     bounded_growth = True
 
     def __init__(self, column: str, ngram: int, cites: bool) -> None:
-        self.columns, self._ngram, self._cites = (column,), ngram, cites
+        self._column, self._ngram, self._cites = column, ngram, cites
         self._shortest = min(ngram, _SHORTEST_ITEM)
-        super().__init__(where=None, fit_on=None, load=None)
 
     def check_kinds(self, rows: pa.Schema, tests: pa.Schema) -> None:
-        require_words(_NAME, rows, self.columns[0])
-        is_ids = holds_ids(rows.field(self.columns[0]).type)
+        require_words(_NAME, rows, self._column)
+        is_ids = holds_ids(rows.field(self._column).type)
         if not any(map(holds_ids if is_ids else holds_text, tests.types)):
             raise self._nothing_to_match(is_ids)
-
-    def columns_read(self, schema: pa.Schema | None) -> None:
-        return None
 
     def summarise(self, chunk: Chunk) -> pa.Table:
         origins = np.full(len(chunk), -1) if chunk.origins is None else chunk.origins
@@ -127,18 +122,12 @@ class _DropOverlaps(Fit[_Index]):
         items = _ITEMS.empty_table() if summary is None else summary
         return items.sort_by([(CITED_POSITION, "ascending"), ("text", "ascending")])
 
-    def check_fitted(self, schema: pa.Schema, rows: int) -> None:
-        """The table is never saved."""
-
-    def restore(self, loaded: pa.Table) -> pa.Table:
-        return loaded
-
     def prepare(self, fitted: pa.Table) -> _Index:
         return _Index(fitted, self._ngram)
 
     def apply(self, chunk: Chunk, prepared: _Index | None) -> Chunk:
-        require_words(_NAME, chunk.table.schema, self.columns[0])
-        column, found = chunk.table.column(self.columns[0]), np.full(len(chunk), -1)
+        require_words(_NAME, chunk.table.schema, self._column)
+        column, found = chunk.table.column(self._column), np.full(len(chunk), -1)
         if prepared is not None and column.null_count < len(column):
             if holds_ids(column.type) not in column_of(prepared.items, "is_ids"):
                 raise self._nothing_to_match(holds_ids(column.type))
@@ -149,12 +138,12 @@ class _DropOverlaps(Fit[_Index]):
             return kept
         items = (_ITEMS.empty_table() if prepared is None else prepared.items).take(found[found >= 0])
         dropped = _citing(chunk.take(np.flatnonzero(found >= 0)), items)
-        return with_matches(_NAME, kept, dropped, self.columns[0], items.column("text"), _reasons)
+        return with_matches(_NAME, kept, dropped, self._column, items.column("text"), _reasons)
 
     def _nothing_to_match(self, is_ids: bool) -> TensorError:
         kind, item = ("ids", f"list of {self._shortest} ids") if is_ids else ("text", f"text of {self._shortest} words")
         return TensorError(
-            f"Decontaminate: column {self.columns[0]!r} holds {kind}, but `against` has no {item} or more, so nothing "
+            f"Decontaminate: column {self._column!r} holds {kind}, but `against` has no {item} or more, so nothing "
             "could match. Give both as text or both as ids, and for shorter items lower `ngram`."
         )
 
