@@ -50,7 +50,9 @@ def _item_bytes(values: NDArray[Any]) -> int:
 
 
 def _bytes(array: NDArray[Any]) -> Bytes:
-    return array.reshape(-1, copy=False).view(np.uint8)
+    flat = array.reshape(-1)
+    assert np.may_share_memory(flat, array) or not array.size  # a kernel must not write to a copy
+    return flat.view(np.uint8)
 
 
 def _source(array: NDArray[Any]) -> Bytes:
