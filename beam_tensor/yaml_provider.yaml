@@ -12,7 +12,7 @@
     Dedup: beam_tensor.transforms.beam_yaml.dedup
     Fill: beam_tensor.Fill
     FilterTables: beam_tensor.transforms.beam_yaml.filter
-    FromRows: beam_tensor.FromRows
+    FromRows: beam_tensor.transforms.beam_yaml.from_rows
     Group: beam_tensor.transforms.beam_yaml.group
     Hash: beam_tensor.Hash
     JoinTables: beam_tensor.transforms.beam_yaml.join

@@ -2,7 +2,8 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from numbers import Number
+from itertools import chain, repeat
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_tensor.arrow.bfloat16 import is_bfloat16
+from beam_tensor.arrow.casts import cast_values
 from beam_tensor.arrow.layouts import with_type
 from beam_tensor.arrow.ragged import as_ragged, combined, null_mask, offsets_of
 from beam_tensor.arrow.schemas import is_sequence
 from beam_tensor.errors import TensorError, suggest
 
 _ROWS_AT_ONCE = 256
+_FIXED = frozenset([int, float, bool, NoneType])
+_TEXTS = (pa.string(), pa.large_string())
 
 
 def fields_of(row: Any) -> Mapping[str, Any] | None:
@@ -31,24 +35,40 @@ def fields_of(row: Any) -> Mapping[str, Any] | None:
 
 def rough_bytes(value: Any) -> int:
     """Guess a value's size in Arrow without visiting its items: a list is judged by its first."""
-    if isinstance(value, np.ndarray):
-        return int(value.nbytes)
+    if (kind := type(value)) is dict:  # the common kinds come first, since this runs for each row
+        size = 1
+        for field in value.values():
+            size += 8 if type(field) in _FIXED else rough_bytes(field)
+        return size
+    if kind is list:
+        return 4 + len(value) * (8 if not value or type(value[0]) in _FIXED else rough_bytes(value[0]))
     if isinstance(value, str | bytes):
         return 4 + len(value)
-    if value is None or isinstance(value, int | float):
-        return 8
+    if isinstance(value, np.ndarray):
+        return int(value.nbytes)
     if (fields := fields_of(value)) is not None:
-        return 1 + sum(map(rough_bytes, fields.values()))
-    return 4 + len(value) * rough_bytes(value[0]) if isinstance(value, list | tuple) and value else 8
+        return rough_bytes(dict(fields))
+    return rough_bytes(list(value)) if isinstance(value, list | tuple) else 8
 
 
-def from_records(rows: Sequence[Any], schema: pa.Schema) -> pa.Table:
-    """Return rows as a table. A missing field is null; a field or a value that the schema cannot hold is refused."""
-    try:
-        records = [_record(row, schema.names) for row in rows]
-    except ValueError as error:
-        raise TensorError(f"FromRows: {error}") from error
-    return pa.table([_column([record.get(field.name) for record in records], field) for field in schema], schema=schema)
+class UnfitRow(TensorError):
+    """A row that a schema cannot hold."""
+
+    def __init__(self, problem: str, mend: str) -> None:
+        super().__init__(problem, mend)
+        self.problem, self.mend = problem, mend
+
+    def __str__(self) -> str:
+        return f"FromRows: {self.problem}. {self.mend}"
+
+
+def from_records(rows: Sequence[Any], schema: pa.Schema, *, ignores_extra: bool = False) -> pa.Table:
+    """Return rows as a table, with values cast as `types` casts them. A missing field is null."""
+    records = _records(rows, schema.names, ignores_extra)
+    columns = [
+        _column([record.get(name) for record in records], schema.field(name), ignores_extra) for name in schema.names
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)
 
 
 def to_records(table: pa.Table) -> Iterator[dict[str, Any]]:
@@ -56,74 +76,115 @@ def to_records(table: pa.Table) -> Iterator[dict[str, Any]]:
     for index, field in enumerate(table.schema):
         if is_bfloat16(field):
             table = table.set_column(index, field.name, widen_bfloat16(combined(table.column(index))))
+    names = table.schema.names
     for batch in table.to_batches(_ROWS_AT_ONCE):
-        yield from batch.to_pylist(maps_as_pydicts="strict")
+        rows = zip(*map(_values, batch.columns), strict=True) if names else repeat((), batch.num_rows)
+        yield from map(dict, map(zip, repeat(names), rows))
 
 
-def _record(row: Any, names: list[str]) -> Mapping[str, Any]:
+def _values(array: pa.Array) -> list[Any]:
+    """NumPy makes Python's numbers and lists much faster, so it is given the tensors that have no nulls."""
+    cells, shape = array, [len(array)]
+    while pa.types.is_fixed_size_list(cells.type) and not cells.null_count:
+        shape.append(cells.type.list_size)
+        cells = cells.flatten()
+    is_numbers = (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)) and not cells.null_count
+    values: list[Any] = (
+        cells.to_numpy().reshape(shape).tolist() if is_numbers else array.to_pylist(maps_as_pydicts="strict")
+    )
+    return values
+
+
+def _records(rows: Sequence[Any], names: list[str], ignores_extra: bool) -> Sequence[Mapping[str, Any]]:
+    records = rows if set(map(type, rows)) <= {dict} else list(map(_record, rows))
+    if not ignores_extra and (unknown := sorted(map(str, set().union(*records) - {*names}))):
+        raise unknown_field(unknown[0], names)
+    return records
+
+
+def unknown_field(name: str, names: list[str]) -> UnfitRow:
+    mend = f"{suggest(name, names)} To leave such fields out, set `extra` to ignore."
+    return UnfitRow(f"a row has the field {name!r}, which `schema` lacks", mend)
+
+
+def _record(row: Any) -> Mapping[str, Any]:
     if (fields := fields_of(row)) is None:
-        raise ValueError(f"a row must be a dict, a beam.Row, a named tuple or a dataclass, not {type(row).__name__}.")
-    if unknown := sorted(map(str, fields.keys() - names)):
-        raise ValueError(f"a row has the field {unknown[0]!r}, which `schema` lacks. {suggest(unknown[0], names)}")
+        kinds = "a dict, a beam.Row, a named tuple or a dataclass"
+        raise UnfitRow(f"a row must be {kinds}, not {type(row).__name__}", "Make it one in an earlier step.")
     return fields
 
 
-def _column(values: list[Any], field: pa.Field) -> pa.Array:
+def _column(values: list[Any], field: pa.Field, ignores_extra: bool) -> pa.Array:
     try:
-        array = _array(values, field.type)
+        array = _array(values, field.type, ignores_extra)
     except (ValueError, TypeError, OverflowError, pa.ArrowException) as error:
-        raise TensorError(
-            f"FromRows: column {field.name!r} is {field.type}, and a row's value does not fit: "
-            f"{str(error).rstrip('.')}. Mend the row, or `schema`."
-        ) from error
+        why, mend = (
+            (error.problem, error.mend) if isinstance(error, UnfitRow) else (error, "Mend the row, or `schema`.")
+        )
+        problem = f"column {field.name!r} is {field.type}, and a row's value does not fit: {str(why).rstrip('.')}"
+        raise UnfitRow(problem, mend) from error
     if array.null_count and not field.nullable:
-        raise TensorError(f"FromRows: a row has no value for {field.name!r}. Give it one, or make the field nullable.")
+        raise UnfitRow(f"a row has no value for {field.name!r}", "Give it one, or make the field nullable.")
     return array
 
 
-def _array(values: Sequence[Any], type: pa.DataType) -> pa.Array:
+def _array(values: Sequence[Any], type: pa.DataType, ignores_extra: bool) -> pa.Array:
     """Convert level by level, since `pa.array` takes no rows or matrices, and cuts 1.5 to 1 for an integer type."""
     if is_sequence(type):
-        return _lists(values, type)
+        return _lists(values, type, ignores_extra)
     if pa.types.is_struct(type):
-        records = [{} if value is None else _record(value, type.names) for value in values]
-        children = [_array([record.get(field.name) for record in records], field.type) for field in type]
+        records = _records([{} if value is None else value for value in values], type.names, ignores_extra)
+        children = [_array([record.get(f.name) for record in records], f.type, ignores_extra) for f in type]
         return pa.StructArray.from_arrays(children, fields=list(type), mask=_missing(values))
     if pa.types.is_map(type):
         pairs = [None if v is None else [{"key": k, "value": item} for k, item in dict(v).items()] for v in values]
         entries = pa.struct([type.key_field.with_name("key"), type.item_field.with_name("value")])
-        return with_type(_lists(pairs, pa.list_(entries)), type)
-    if pa.types.is_timestamp(type):  # Beam's own Timestamp is no datetime
-        values = [v.to_utc_datetime(has_tz=True) if hasattr(v, "to_utc_datetime") else v for v in values]
-    if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
-        return pa.array(values.tolist(), type) if pa.types.is_boolean(type) else pa.array(values).cast(type)
-    if pa.types.is_integer(type):
-        _refuse_fractions(values)
-    return pa.array(values, type)
+        return with_type(_lists(pairs, pa.list_(entries), ignores_extra), type)
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iufb":
+        return _cast(pa.array(values), type)
+    return _scalars(values, type)
 
 
-def _refuse_fractions(values: Sequence[Any]) -> None:
-    if set(map(type, values)) - {int, type(None)}:
-        for value in values:
-            if isinstance(value, Number) and value != int(value):  # type: ignore[call-overload]
-                raise ValueError(f"{value} is not a whole number")
+def _scalars(values: Sequence[Any], wanted: pa.DataType) -> pa.Array:
+    """Each Python type is converted by itself, so that no value's fate depends on the rows beside it."""
+    kinds = set(map(type, values)) - {NoneType}
+    if len(kinds) > 1:
+        rows = [[row for row, value in enumerate(values) if type(value) is kind] for kind in (*kinds, NoneType)]
+        parts = [_scalars([values[row] for row in some], wanted) for some in rows]
+        return pa.concat_arrays(parts).take(np.argsort(list(chain.from_iterable(rows))))
+    kind = kinds.pop() if kinds else NoneType
+    if hasattr(kind, "to_utc_datetime"):  # Beam's own Timestamp is no datetime
+        values = [None if value is None else value.to_utc_datetime(has_tz=True) for value in values]
+    is_exact = (kind is int and pa.types.is_integer(wanted)) or (kind is str and wanted in _TEXTS)
+    # Arrow would take the nanoseconds off a pandas time if it were not told the type.
+    has_nanoseconds = hasattr(kind, "to_datetime64") and pa.types.is_timestamp(wanted) and wanted.unit == "ns"
+    if is_exact or has_nanoseconds or kind is NoneType or isinstance(wanted, pa.BaseExtensionType):
+        return pa.array(values, wanted)
+    return _cast(pa.array(values), wanted)
 
 
-def _lists(values: Sequence[Any], type: pa.DataType) -> pa.Array:
-    present = [v.tolist() if isinstance(v, np.ma.MaskedArray) else v for v in values if v is not None]
-    if wrong := [value for value in present if isinstance(value, str | bytes | Mapping) or np.isscalar(value)]:
-        raise TypeError(f"{wrong[0]!r:.40} is not a list")
-    if present and all(isinstance(value, np.ndarray) and value.dtype == present[0].dtype for value in present):
+def _cast(array: pa.Array, type: pa.DataType) -> pa.Array:
+    return array if array.type == type else cast_values(array, type)
+
+
+def _lists(values: Sequence[Any], wanted: pa.DataType, ignores_extra: bool) -> pa.Array:
+    present = values
+    if not (are_lists := set(map(type, values)) <= {list, tuple}):
+        present = [v.tolist() if isinstance(v, np.ma.MaskedArray) else v for v in values if v is not None]
+        if wrong := [value for value in present if isinstance(value, str | bytes | Mapping) or np.isscalar(value)]:
+            raise TypeError(f"{wrong[0]!r:.40} is not a list")
+    if len(present) and all(isinstance(value, np.ndarray) and value.dtype == present[0].dtype for value in present):
         items: Any = np.concatenate(present)
     else:
-        items = [item for value in present for item in value]
-    offsets = offsets_of(np.array([0 if value is None else len(value) for value in values], np.int64))
-    children = _array(items, type.value_type)
-    if children.null_count and not type.value_field.nullable:
+        items = list(chain.from_iterable(present))
+    lengths = map(len, values) if are_lists else (0 if value is None else len(value) for value in values)
+    offsets, children = offsets_of(np.fromiter(lengths, np.int64)), _array(items, wanted.value_type, ignores_extra)
+    if children.null_count and not wanted.value_field.nullable:
         raise ValueError("an item is null")
-    return pa.LargeListArray.from_arrays(
-        offsets, children, pa.large_list(type.value_field), mask=_missing(values)
-    ).cast(type)
+    missing = None if are_lists else _missing(values)
+    return pa.LargeListArray.from_arrays(offsets, children, pa.large_list(wanted.value_field), mask=missing).cast(
+        wanted
+    )
 
 
 def _missing(values: Sequence[Any]) -> pa.Array | None:

@@ -22,6 +22,8 @@ ORIGIN_ROW_BITS = 40
 PRIVATE = "beam_tensor."
 # The reason of a dead letter that has these columns ends with the name of the other row that they point to.
 CITED_ORIGIN, CITED_POSITION = f"{PRIVATE}cited.origin", f"{PRIVATE}cited.position"
+# The column in which a chunk's `times` travel when its rows go on as a table.
+EVENT_TIME = f"{PRIVATE}event_time"
 
 
 class Source(NamedTuple):
@@ -80,6 +82,8 @@ class Chunk:
     # The real items in each row of the padded columns whose lengths or segments are no longer in the table.
     lengths: Mapping[str, Indices] = field(default_factory=dict)
     dropped: tuple[Dropped, ...] = ()
+    # Each row's event time in microseconds, unless all have the time of the element that this chunk is.
+    times: Indices | None = None
 
     def __len__(self) -> int:
         return int(self.table.num_rows)
@@ -117,7 +121,7 @@ class Chunk:
 
     def with_new_rows(self, table: pa.Table, tally: Tally | None = None) -> "Chunk":
         """Return rows that cannot be traced to this chunk's one by one, as after joining several."""
-        return replace(self.with_table(table, tally), origins=None, truncated=None, lengths={})
+        return replace(self.with_table(table, tally), origins=None, truncated=None, lengths={}, times=None)
 
     def with_rows(self, table: pa.Table, rows: Indices | slice) -> "Chunk":
         """Return `table`, whose rows were made from the given ones of this chunk."""
@@ -127,6 +131,7 @@ class Chunk:
             origins=None if self.origins is None else self.origins[rows],
             truncated=None if self.truncated is None else self.truncated[rows],
             lengths={name: lengths[rows] for name, lengths in self.lengths.items()},
+            times=None if self.times is None else self.times[rows],
         )
 
     def take(self, rows: Indices) -> "Chunk":
@@ -144,6 +149,17 @@ class Chunk:
             tally=self.tally if begin == 0 else Counter(),
             dropped=self.dropped if begin == 0 else (),
         )
+
+    def by_time(self) -> Iterator[tuple["Chunk", int | None]]:
+        """Yield the rows of each event time, with that time. None stands for the time of the element."""
+        if self.times is None or not len(self):
+            yield self, None
+            return
+        order = np.argsort(self.times, kind="stable")
+        times, firsts = np.unique(self.times[order], return_index=True)
+        rows = self.take(order)
+        for time, (begin, end) in zip(times.tolist(), pairwise([*firsts.tolist(), len(self)]), strict=True):
+            yield rows.part(begin, end), time
 
 
 def _from_ipc(stream: pa.Buffer, rest: dict[str, Any]) -> Chunk:

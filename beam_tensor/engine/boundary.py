@@ -2,7 +2,7 @@
 
 import itertools
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,24 +10,27 @@ from weakref import WeakKeyDictionary
 
 import apache_beam as beam
 import pyarrow as pa
+from apache_beam.transforms.trigger import DefaultTrigger
 from apache_beam.typehints.typehints import is_consistent_with
 
-from beam_tensor.arrow.compact import compact
 from beam_tensor.chunks.chunk import PRIVATE, Chunk
 from beam_tensor.chunks.cutting import Cut
 from beam_tensor.chunks.facts import Facts, Positions
 from beam_tensor.chunks.tally import Fate, count_rows
 from beam_tensor.engine.apply import apply, count_in_metrics
 from beam_tensor.engine.attachments import send
+from beam_tensor.engine.event_time import timed
 from beam_tensor.engine.late_cut import LateCut
 from beam_tensor.engine.options import settings_of
+from beam_tensor.engine.table_view import dead_letter_tables, table_view
 from beam_tensor.engine.to_beam import InPipeline
 from beam_tensor.errors import TensorError
 from beam_tensor.plan.builder import Builder
-from beam_tensor.plan.graph import Node
+from beam_tensor.plan.graph import Node, Plan
 from beam_tensor.plan.lineage import files_of, tables_met
 from beam_tensor.plan.operations.fit import Fit
-from beam_tensor.plan.operations.sinks import DeadLetters
+from beam_tensor.plan.operations.map import Map
+from beam_tensor.plan.operations.sinks import DeadLetters, Sink
 from beam_tensor.plan.operations.sources import Given, GivenTables
 from beam_tensor.plan.plain_tables import as_chunk, unnumbered
 from beam_tensor.plan.settings import Settings
@@ -52,6 +55,10 @@ class _Annotation:
     chunks: beam.PCollection | None = None
     # None if it is that of the PCollections before this one.
     lineage: _Lineage | None = None
+    # Whether these plain tables were batches, which nothing holds together any more.
+    were_batches: bool = False
+    # Whether the user has flattened these chunks from several data sets, so that rows share positions.
+    is_flattened: bool = False
 
 
 def new_builder(pipeline: beam.Pipeline) -> Builder:
@@ -71,7 +78,8 @@ def facts_of(pcoll: beam.PCollection) -> Facts:
         before = [annotation.facts for annotation in _nearest_annotations(pcoll)]
         is_pending = any(facts.positions is Positions.PENDING for facts in before)
         facts = Facts(positions=Positions.PENDING if is_pending else Positions.KNOWN)
-    windowed = not isinstance(pcoll.windowing.windowfn, beam.window.GlobalWindows)
+    is_global = isinstance(pcoll.windowing.windowfn, beam.window.GlobalWindows)
+    windowed = not (is_global and isinstance(pcoll.windowing.triggerfn, DefaultTrigger))
     return replace(facts, bounded=bool(pcoll.is_bounded), windowed=windowed)
 
 
@@ -87,9 +95,31 @@ def as_chunks(pcoll: beam.PCollection, label: str = "") -> beam.PCollection:
     return pcoll | f"FromTables{label}" >> apply(_from_table, Chunk)
 
 
-def plain_tables(tables: beam.PCollection, facts: Facts, chunks: beam.PCollection | None = None) -> beam.PCollection:
-    """Record what is known of plain tables that a transform of ours has just made, and return them."""
-    return _annotated(tables, _Annotation(replace(facts, positions=Positions.NONE), chunks=chunks))
+def plain_tables(chunks: beam.PCollection, facts: Facts, were_batches: bool) -> beam.PCollection:
+    """Return chunks as plain tables, and record what is known of them."""
+    annotation = _Annotation(replace(facts, positions=Positions.NONE), chunks=chunks, were_batches=were_batches)
+    return _annotated(table_view(chunks, "Tables"), annotation)
+
+
+def unordered_chunks(chunks: beam.PCollection, schema: pa.Schema) -> beam.PCollection:
+    """Record that chunks which were just made have this schema and no positions, and return them."""
+    return _annotated(chunks, _Annotation(Facts(schema, positions=Positions.NONE)))
+
+
+def refuse_lost_order(plan: Plan, inputs: Sequence[Any]) -> None:
+    """Refuse a plan that would go wrong through what the user has done to its inputs. Its passes have not been run."""
+    for node in plan.nodes:
+        op, has_order = node.op, all(rows.facts.has_order for rows in node.row_inputs)
+        if isinstance(op, Sink) and not has_order and any(map(_were_batches, inputs)):
+            raise TensorError(
+                "WriteTensors would scramble these batches, since plain tables have no order. Leave out ToTables, and "
+                "change rows with MapTables(keeps_rows=True). To write the rows without batches, put Number() first."
+            )
+        if isinstance(op, Map) and op.stage.needs_positions and any(map(_is_flattened, inputs)):
+            raise TensorError(
+                f"{op.account.name} works by each row's position, and after beam.Flatten the rows of several inputs "
+                "have the same positions. Join them with Concat."
+            )
 
 
 def _given(settings: Settings, pcoll: Any, label: str) -> Node | None:
@@ -112,16 +142,19 @@ def _given(settings: Settings, pcoll: Any, label: str) -> Node | None:
     return Node.of(source)
 
 
-def published(node: Node, placed: dict[Node, InPipeline], label: str) -> beam.PCollection:
+def published(node: Node, placed: dict[Node, InPipeline], label: str, inputs: Sequence[Any]) -> beam.PCollection:
     """Return the PCollection of an output of a plan, as users get it: chunks, or plain tables if it has no order."""
     pcoll, cut = placed[node]
     if isinstance(node.op, DeadLetters):
-        return _annotated(pcoll, _Annotation(node.facts, lineage=_Lineage(files_of(node), ())))
+        dropped = pcoll | f"Dropped{label}" >> timed(dead_letter_tables, pa.Table)
+        return _annotated(dropped, _Annotation(node.facts, lineage=_Lineage(files_of(node), ())))
     tables = tuple((name, _given_tables(giver, placed)) for name, giver in tables_met([node]))
     annotation = _Annotation(node.facts, cut, lineage=_Lineage(files_of(node), tables))
     if node.facts.has_order:
-        return pcoll if _annotation_of(pcoll) else _annotated(pcoll, annotation)
-    return _annotated(pcoll | f"ToTables{label}" >> apply(_to_table, pa.Table), replace(annotation, chunks=pcoll))
+        is_flattened = any(map(_is_flattened, inputs))
+        return pcoll if _annotation_of(pcoll) else _annotated(pcoll, replace(annotation, is_flattened=is_flattened))
+    annotation = replace(annotation, chunks=pcoll, were_batches=any(map(_were_batches, inputs)))
+    return _annotated(table_view(pcoll, f"ToTables{label}"), annotation)
 
 
 def _given_tables(giver: Node, placed: dict[Node, InPipeline]) -> Node:
@@ -164,6 +197,20 @@ def _nearest_annotations(pcoll: beam.PCollection, side_inputs: bool = False) -> 
             waiting += [*step.inputs, *(side.pvalue for side in step.side_inputs if side_inputs)]
 
 
+def _were_batches(pcoll: Any) -> bool:
+    return any(annotation.were_batches for annotation in _nearest_annotations(pcoll))
+
+
+def _is_flattened(pcoll: Any) -> bool:
+    while getattr(pcoll, "element_type", None) is Chunk and (step := pcoll.producer) and step.inputs:
+        if annotation := _annotation_of(pcoll):
+            return annotation.is_flattened
+        if isinstance(step.transform, beam.Flatten) and len(step.inputs) > 1:
+            return True
+        pcoll = step.inputs[0]
+    return False
+
+
 def _not_tables(kind: str) -> TensorError:
     return TensorError(f"Elements must be pyarrow tables or record batches, not {kind}. Put FromRows before this step.")
 
@@ -186,7 +233,3 @@ def _from_table(element: Any) -> Iterator[Chunk]:
     chunk = as_chunk(element)
     count_in_metrics(chunk.tally)
     yield chunk
-
-
-def _to_table(chunk: Chunk) -> Iterator[pa.Table]:
-    yield compact(chunk.table)

@@ -30,10 +30,9 @@ _ATOMS = {
     schema_pb2.BYTES: pa.binary(),
 }
 _INSTANTS = ("beam:logical_type:micros_instant:v1", "beam:logical_type:millis_instant:v1")
-# Beam has no unsigned or half-width numbers, and its Python row coder no bytes, so those are widened.
+# Beam has no unsigned or half-width numbers, and its Avro sink no integers under 32 bits, so those are widened.
 _HINTS = {
-    **dict.fromkeys([pa.int8(), pa.uint8(), pa.int16()], np.int16),
-    **dict.fromkeys([pa.uint16(), pa.int32()], np.int32),
+    **dict.fromkeys([pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.int32()], np.int32),
     **dict.fromkeys([pa.uint32(), pa.int64()], np.int64),
     **dict.fromkeys([pa.float16(), pa.float32()], np.float32),
     **dict.fromkeys([pa.string(), pa.large_string()], str),

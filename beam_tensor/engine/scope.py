@@ -11,6 +11,7 @@ from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.engine.apply import CONTROL, DEAD_LETTERS, apply
 from beam_tensor.engine.cache import NodeCache
 from beam_tensor.engine.exchange.spool import Spool, new_spool
+from beam_tensor.engine.side_inputs import untagged
 from beam_tensor.plan.settings import Settings
 
 Function = Callable[..., Iterable[Any]]
@@ -41,12 +42,15 @@ class Scope:
         return self.cache.cached(self.prefix + name, function, output_type is Chunk) if self.cache else function
 
     def map(self, pcoll: Any, name: str, function: Function, output_type: Any, *side_inputs: Any) -> beam.PCollection:
-        return pcoll | self.prefix + name >> apply(self.cached(name, function, output_type), output_type, *side_inputs)
+        function, side_inputs = self.cached(name, function, output_type), untagged(side_inputs, self.prefix + name)
+        return pcoll | self.prefix + name >> apply(function, output_type, *side_inputs)
 
     def map_tagged(self, pcoll: Any, name: str, function: Function, output_type: Any, *side_inputs: Any) -> Outputs:
         """Apply a function that also yields control messages or dead letters."""
-        pardo = apply(self.cached(name, function, output_type), output_type, *side_inputs)
+        # With --runtime_type_check, Beam would check every output against the type of the main one.
+        pardo = apply(self.cached(name, function, output_type), Any, *untagged(side_inputs, self.prefix + name))
         outputs = pcoll | self.prefix + name >> pardo.with_outputs(CONTROL, DEAD_LETTERS)
+        outputs[None].element_type = beam.typehints.native_type_compatibility.convert_to_beam_type(output_type)
         outputs[CONTROL].element_type, outputs[DEAD_LETTERS].element_type = beam.typehints.Tuple[int, bytes], pa.Table
         return Outputs(outputs[None], outputs[CONTROL], outputs[DEAD_LETTERS])
 

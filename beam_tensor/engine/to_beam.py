@@ -20,8 +20,9 @@ from beam_tensor.engine.mapping import lower_map, lower_zip
 from beam_tensor.engine.options import is_runner
 from beam_tensor.engine.reading import lower_generate, lower_load, lower_read
 from beam_tensor.engine.redistribute import lower_exchange, lower_scan
-from beam_tensor.engine.regroup import lower_panes, lower_regroup
+from beam_tensor.engine.regroup import lower_regroup
 from beam_tensor.engine.scope import Scope
+from beam_tensor.engine.windows import lower_each_window, lower_panes
 from beam_tensor.engine.writing import lower_sink
 from beam_tensor.errors import TensorError
 from beam_tensor.plan.graph import Node, Operation, Plan
@@ -34,6 +35,7 @@ from beam_tensor.plan.operations.regroup import Materialize, NumberPanes, Spread
 from beam_tensor.plan.operations.sinks import DeadLetters, FromTables, Sink
 from beam_tensor.plan.operations.sources import Generate, Given, GivenTables, Load, Read
 from beam_tensor.plan.operations.staged import Staged
+from beam_tensor.plan.operations.windows import EachWindow
 
 _LOWERINGS: Mapping[type[Operation], Callable[..., Lowered]] = {
     Read: lower_read,
@@ -49,6 +51,7 @@ _LOWERINGS: Mapping[type[Operation], Callable[..., Lowered]] = {
     Spread: lower_regroup,
     Materialize: lower_regroup,
     NumberPanes: lower_panes,
+    EachWindow: lower_each_window,
     DeadLetters: lower_dead_letters,
     FromTables: lower_from_tables,
     Sink: lower_sink,

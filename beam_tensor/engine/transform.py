@@ -10,13 +10,14 @@ import pyarrow as pa
 
 from beam_tensor.arguments import check_name
 from beam_tensor.engine.apply import apply
-from beam_tensor.engine.boundary import new_builder, published
+from beam_tensor.engine.boundary import new_builder, published, refuse_lost_order
 from beam_tensor.engine.to_beam import to_beam
 from beam_tensor.errors import TensorError
 from beam_tensor.plan.builder import Applied, Builder
 from beam_tensor.plan.calls import StepCall
 from beam_tensor.plan.graph import Node, Plan
 from beam_tensor.plan.passes import optimise
+from beam_tensor.plan.windows import in_each_window
 from beam_tensor.steps.step import Step
 
 _Arguments = ParamSpec("_Arguments")
@@ -38,6 +39,12 @@ class Planned(beam.PTransform):
 
     _reason_column: str | None = None
     _gives_fitted = False
+    # Whether its input is not yet tables, so that it can only be the first in a chain.
+    takes_rows = False
+
+    def start(self, input: Any) -> Any:
+        """Return the input as chunks or plain tables."""
+        return input
 
     def add_to(self, builder: Builder, rows: Any, label: str) -> Applied:
         """Add to a plan. `rows` has the shape of the transform's input, with a node for each PCollection."""
@@ -48,21 +55,23 @@ class Planned(beam.PTransform):
         return None
 
     def expand(self, input: Any) -> Any:
-        inputs = list(_leaves(input))
-        if not inputs or not all(isinstance(each, beam.pvalue.PValue | beam.Pipeline) for _, each in inputs):
+        input = self.start(input)
+        inputs = [each for _, each in _leaves(input)]
+        if not inputs or not all(isinstance(each, beam.pvalue.PValue | beam.Pipeline) for each in inputs):
             raise TensorError(f"{type(self).__name__} takes a PCollection, or a dict of them by name.")
-        pipeline = getattr(inputs[0][1], "pipeline", inputs[0][1])
+        pipeline = getattr(inputs[0], "pipeline", inputs[0])
         builder = new_builder(pipeline)
         rows = _mapped(input, lambda name, pcoll: builder.adopt(pcoll, name))
         applied = self.add_to(builder, rows, "")
         results = [applied.kept, *([applied.dropped] if self._reason_column else [])]
         tables = applied.fitted if self._gives_fitted else {}
         wanted = tuple(node for result in results for _, node in _leaves(result)) + tuple(tables.values())
-        plan = optimise(Plan(wanted, builder.settings))
+        refuse_lost_order(plan := Plan(wanted, builder.settings), inputs)
+        plan = optimise(plan)
         placed, final = to_beam(plan, pipeline), dict(zip(wanted, plan.outputs, strict=True))
 
         def output(name: str, node: Node) -> beam.PCollection:
-            return self.finish(placed[final[node]].pcoll) or published(final[node], placed, name)
+            return self.finish(placed[final[node]].pcoll) or published(final[node], placed, name, inputs)
 
         outputs = [_mapped(result, output) for result in results]
         if not self._gives_fitted:
@@ -75,7 +84,7 @@ class Planned(beam.PTransform):
 
     def __or__(self, other: Any) -> Any:
         """Transforms of ours that are joined before they are applied are planned as one."""
-        if isinstance(other, Planned) and self._has_one_output and other._has_one_output:
+        if isinstance(other, Planned) and self._has_one_output and other._has_one_output and not other.takes_rows:
             return Chain([*self.links, *other.links])
         return super().__or__(other)
 
@@ -91,7 +100,10 @@ class Planned(beam.PTransform):
 class Chain(Planned):
     def __init__(self, links: Sequence[Planned]) -> None:
         super().__init__()
-        self._links = links
+        self._links, self.takes_rows = links, links[0].takes_rows
+
+    def start(self, input: Any) -> Any:
+        return self._links[0].start(input)
 
     @property
     def links(self) -> Sequence[Planned]:
@@ -137,6 +149,9 @@ class Transform(Planned):
     def add_to(self, builder: Builder, rows: Any, label: str) -> Applied:
         if not isinstance(rows, Node | Mapping):
             raise TensorError(f"{self.step.name} takes one PCollection, or a dict of splits. Join several with Concat.")
+        first = rows if isinstance(rows, Node) else next(iter(rows.values()))
+        if self.step.window_keys and not first.facts.is_finite:
+            return in_each_window(builder, self.call, rows, label, self._reason_column)
         return builder.apply(self.call, rows, label, self._reason_column)
 
 

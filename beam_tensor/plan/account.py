@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from beam_tensor.arguments import require_new_column
-from beam_tensor.chunks.chunk import PRIVATE, Chunk, Dropped
+from beam_tensor.chunks.chunk import EVENT_TIME, PRIVATE, Chunk, Dropped
 from beam_tensor.chunks.tally import UNLISTED, Fate, StepId, Tally, attribute, count_rows
 from beam_tensor.errors import TensorError
 from beam_tensor.plan.locating import with_citations
@@ -80,4 +80,5 @@ class Account:
         mend = "Set `reason_column` to another name."
         require_new_column("with_dead_letters", self.reason_column, table.schema.names, mend)
         reasons = pa.repeat(dropped.reason, len(rows)) if isinstance(dropped.reason, str) else dropped.reason(rows)
-        return table.append_column(self.reason_column, with_citations(reasons, rows))
+        table = table.append_column(self.reason_column, with_citations(reasons, rows))
+        return table if rows.times is None else table.append_column(EVENT_TIME, pa.array(rows.times))

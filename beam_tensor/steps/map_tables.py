@@ -35,7 +35,7 @@ class MapTablesStep(Step, RowStage):
         if not isinstance(side_inputs, list | tuple):
             raise TensorError("MapTables: side_inputs must be a list, such as [beam.pvalue.AsSingleton(table)].")
         self.fn, self.keeps_rows = fn, check_flag("MapTables: keeps_rows", keeps_rows)
-        self.adds_rows = not keeps_rows
+        self.adds_rows, self.traces_rows = not keeps_rows, keeps_rows
 
     def probe(self, empty: Chunk) -> None:
         """The function may need what only workers have."""

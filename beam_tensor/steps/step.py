@@ -97,6 +97,8 @@ class RowStage(Stage):
     bounded_growth: bool = False
     # Whether it adds padding, which is better added after the rows have moved.
     pads: bool = False
+    # False if it cannot tell which row each of its results came from. It then gets rows of one event time together.
+    traces_rows: bool = True
 
     @abstractmethod
     def __call__(self, chunk: Chunk, /, *side_inputs: Any, **_: Any) -> Chunk: ...

@@ -21,6 +21,7 @@ class _WithErrorOutput(beam.PTransform):
     def __init__(self, step: Dropping, output: str) -> None:
         super().__init__()
         self._step, self._output = step, output
+        self._yaml_requires_inputs = getattr(step, "_yaml_requires_inputs", True)
 
     def expand(self, pcoll: beam.PCollection) -> dict[str, beam.PCollection]:
         kept, dropped = pcoll | self._step.with_dead_letters(_REASON)

@@ -1,71 +1,71 @@
 """From one element per row to tables."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
 
-from beam_tensor.arrow.records import from_records, rough_bytes
+from beam_tensor.arrow.ragged import Indices
+from beam_tensor.arrow.records import unknown_field
 from beam_tensor.arrow.schemas import PortableSchema
 from beam_tensor.arrow.type_names import checked_schema
 from beam_tensor.chunks.chunk import Chunk
-from beam_tensor.chunks.facts import Facts
-from beam_tensor.engine.apply import apply
-from beam_tensor.engine.boundary import plain_tables
+from beam_tensor.engine.apply import count_in_metrics
+from beam_tensor.engine.boundary import unordered_chunks
+from beam_tensor.engine.event_time import gather
 from beam_tensor.engine.options import settings_of
 from beam_tensor.engine.row_types import arrow_schema, beam_schema_of
-from beam_tensor.engine.transform import displayed
-from beam_tensor.errors import TensorError, suggest
+from beam_tensor.engine.transform import Dropping, arguments_of
+from beam_tensor.errors import TensorError
+from beam_tensor.plan.plain_tables import as_chunk
+from beam_tensor.steps.from_rows import FromRowsStep
 
 # Rows wait as Python objects, which take several times this.
 _TABLE_BYTES = 4 << 20
 
 
-class FromRows(beam.PTransform):
+class FromRows(Dropping):
     """Gather dicts, `beam.Row`s, named tuples or dataclasses into plain Arrow tables.
 
-    A table never mixes windows, and has its window's last timestamp, so assign windows before this step.
+    Each row keeps its event time, window and pane. Values are cast as by the `types` of `ReadSequences`.
 
     Args:
         schema: A pyarrow schema, or a dict of types by column. Required unless the input has a Beam schema.
-            A field that a row lacks is null, and one that the schema lacks is an error.
+            A field that a row lacks is null.
+        extra: What a field that the schema lacks causes: "error", or "ignore" to leave it out.
+        bad_rows: What a row that the schema cannot hold causes: "error", or "drop".
+        max_bad: The job stops if more than this share of the rows is dropped. It must be 1 in windows.
     """
 
-    def __init__(self, schema: Any = None) -> None:
-        super().__init__()
-        self._schema = checked_schema("FromRows", schema)
+    is_job_step, takes_rows = False, True
+    __init__ = arguments_of(FromRowsStep)
 
-    def display_data(self) -> dict[str, Any]:
-        return displayed({"schema": self._schema})
-
-    def expand(self, pcoll: beam.PCollection) -> beam.PCollection:
-        schema = self._schema_for(pcoll.element_type)
-        size = min(_TABLE_BYTES, settings_of(pcoll.pipeline).chunk_bytes)
-        tables = (
-            pcoll
-            | beam.BatchElements(size, size, element_size_fn=rough_bytes, record_metrics=False)
-            | "Convert" >> apply(partial(_convert, PortableSchema(schema)), pa.Table)
-        )
-        return plain_tables(tables, Facts(schema))
+    def start(self, input: Any) -> beam.PCollection:
+        if not isinstance(input, beam.PCollection):
+            raise TensorError("FromRows takes one PCollection.")
+        schema = self._schema_for(input.element_type)
+        size = min(_TABLE_BYTES, settings_of(input.pipeline).chunk_bytes)
+        chunks = input | "Gather" >> gather(partial(_convert, self.step, PortableSchema(schema)), size)
+        return unordered_chunks(chunks, self.step.converted_schema(schema))
 
     def _schema_for(self, element_type: Any) -> pa.Schema:
         if element_type in (Chunk, pa.Table, pa.RecordBatch):
             raise TensorError("FromRows: the elements are tables already, which every step takes. Leave FromRows out.")
         beam_schema = beam_schema_of(element_type)
-        if self._schema is None:
+        if (schema := checked_schema("FromRows", self.call.arguments.get("schema"))) is None:
             if beam_schema is None:
                 raise TensorError("FromRows: the input has no Beam schema. Set `schema` to a pyarrow schema.")
             return arrow_schema(beam_schema)
-        for field in () if beam_schema is None else beam_schema.fields:
-            if field.name not in self._schema.names:
-                raise TensorError(
-                    f"FromRows: rows have the field {field.name!r}, which `schema` lacks. "
-                    f"{suggest(field.name, self._schema.names)}"
-                )
-        return self._schema
+        for field in () if beam_schema is None or self.step.ignores_extra else beam_schema.fields:
+            if field.name not in schema.names:
+                raise unknown_field(field.name, schema.names)
+        return schema
 
 
-def _convert(wanted: PortableSchema, rows: list[Any]) -> Iterator[pa.Table]:
-    yield from_records(rows, wanted.schema)
+def _convert(step: FromRowsStep, wanted: PortableSchema, rows: list[Any], times: Indices | None) -> Iterator[Chunk]:
+    chunk = as_chunk(step.convert(rows, wanted.schema))
+    count_in_metrics(chunk.tally)
+    yield replace(chunk, times=times)

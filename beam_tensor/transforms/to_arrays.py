@@ -11,6 +11,7 @@ from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.facts import Positions
 from beam_tensor.engine.apply import apply
 from beam_tensor.engine.boundary import as_chunks, facts_of
+from beam_tensor.engine.event_time import row_by_row
 from beam_tensor.engine.transform import displayed
 from beam_tensor.errors import TensorError
 from beam_tensor.storage.loader.arrays import Arrays, DecodedRows, check_array_names, choose_columns
@@ -38,12 +39,12 @@ class ToArrays(beam.PTransform):
         return displayed({"per": self._per, "nulls": self._nulls})
 
     def expand(self, pcoll: beam.PCollection) -> beam.PCollection:
-        facts = facts_of(pcoll)
+        chunks, facts = as_chunks(pcoll), facts_of(pcoll)
         is_plain = facts.positions is not Positions.KNOWN
         if self._per == "batch" and (is_plain or (facts.schema is not None and not facts.batched)):
             raise TensorError(_NEEDS_BATCHES)
-        convert = _row_arrays if self._per == "row" else _batch_arrays
-        return as_chunks(pcoll) | "Arrays" >> apply(partial(convert, self._nulls == "mask"), dict[str, Any])
+        pardo, convert = (row_by_row, _row_arrays) if self._per == "row" else (apply, _batch_arrays)
+        return chunks | "Arrays" >> pardo(partial(convert, self._nulls == "mask"), dict[str, Any])
 
 
 def _batch_arrays(masked: bool, chunk: Chunk) -> Iterator[Arrays]:

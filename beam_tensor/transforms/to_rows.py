@@ -1,17 +1,17 @@
 """Out of chunks, to one element for each row."""
 
+import dataclasses
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.typehints.schemas import schema_from_element_type
 
 from beam_tensor.arguments import require_columns
 from beam_tensor.arrow.records import to_records
 from beam_tensor.chunks.chunk import Chunk
-from beam_tensor.engine.apply import apply
 from beam_tensor.engine.boundary import as_chunks, facts_of
+from beam_tensor.engine.event_time import row_by_row
 from beam_tensor.engine.row_types import as_beam_value, beam_schema_of, row_hint
 from beam_tensor.engine.transform import displayed
 from beam_tensor.errors import TensorError
@@ -26,7 +26,7 @@ class ToRows(beam.PTransform):
 
     def __init__(self, row_type: type | None = None) -> None:
         super().__init__()
-        if row_type not in (None, beam.Row) and beam_schema_of(row_type) is None:
+        if row_type not in (None, beam.Row) and _field_names(row_type) is None:
             raise TensorError(f"ToRows: row_type must be beam.Row, a named tuple or a dataclass, not {row_type!r}.")
         self._row_type = row_type
 
@@ -36,17 +36,24 @@ class ToRows(beam.PTransform):
     def expand(self, pcoll: beam.PCollection) -> beam.PCollection:
         chunks, schema, row_type = as_chunks(pcoll), facts_of(pcoll).schema, self._row_type
         if row_type is None:
-            return chunks | "Dicts" >> apply(_dicts, dict[str, Any])
+            return chunks | "Dicts" >> row_by_row(_dicts, dict[str, Any])
         if row_type is not beam.Row:
-            names = [field.name for field in schema_from_element_type(row_type).fields]
+            names = _field_names(row_type) or []
             require_columns("ToRows", names, names if schema is None else schema.names)
-            return chunks | "Rows" >> apply(partial(_rows, row_type, names), row_type)
+            return chunks | "Rows" >> row_by_row(partial(_rows, row_type, names), row_type)
         if schema is None:
             raise TensorError(
                 "ToRows: the columns are not known until the job runs, so there is no Beam schema. "
                 "Put ToTables(schema) before it, or set `row_type` to a named tuple."
             )
-        return chunks | "Rows" >> apply(partial(_rows, beam.Row, schema.names), row_hint(schema))
+        return chunks | "Rows" >> row_by_row(partial(_rows, beam.Row, schema.names), row_hint(schema))
+
+
+def _field_names(row_type: Any) -> list[str] | None:
+    if dataclasses.is_dataclass(row_type):
+        return [field.name for field in dataclasses.fields(row_type)]
+    schema = beam_schema_of(row_type)
+    return None if schema is None else [field.name for field in schema.fields]
 
 
 def _dicts(chunk: Chunk) -> Iterator[dict[str, Any]]:

@@ -6,9 +6,7 @@ from functools import partial
 from typing import Any
 
 import apache_beam as beam
-import pyarrow as pa
 
-from beam_tensor.arrow.compact import compact
 from beam_tensor.arrow.schemas import PortableSchema
 from beam_tensor.arrow.type_names import checked_schema
 from beam_tensor.chunks.chunk import Chunk
@@ -21,6 +19,8 @@ from beam_tensor.steps.map_tables import cast_table, take_back
 
 class ToTables(beam.PTransform):
     """Return plain Arrow tables without positions: one for each batch, or before batching one for each chunk.
+
+    Rows with different event times come in different tables.
 
     Args:
         schema: The columns to keep and their types, such as the schema given to Beam's Parquet sink.
@@ -40,13 +40,8 @@ class ToTables(beam.PTransform):
             cast, empty = partial(_cast, PortableSchema(self._schema)), before.empty_chunk()
             facts = replace(facts, schema=self._schema if empty is None else next(cast(empty)).table.schema)
             chunks = chunks | "Cast" >> apply(cast, Chunk)
-        return plain_tables(chunks | "Tables" >> apply(_tables, pa.Table), facts, chunks)
+        return plain_tables(chunks, facts, were_batches=before.batched)
 
 
 def _cast(wanted: PortableSchema, chunk: Chunk) -> Iterator[Chunk]:
     yield take_back(chunk, cast_table(chunk.table, wanted.schema), keeps_rows=True)
-
-
-def _tables(chunk: Chunk) -> Iterator[pa.Table]:
-    for begin, end in chunk.spans():
-        yield compact(chunk.table.slice(begin, end - begin))

@@ -1,6 +1,7 @@
 import pickle
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -62,6 +63,11 @@ def test_values_come_back_as_they_went_in(type, values):
         (pa.list_(pa.int8()), [np.ma.array([1, 2], mask=[0, 1])], [[1, None]]),
         (pa.list_(pa.bool_()), [np.array([True])], [[True]]),
         (pa.int64(), [2**62 + 1, 2.0], [2**62 + 1, 2]),
+        (pa.int8(), ["3", None, 4, np.int64(5)], [3, None, 4, 5]),
+        (pa.timestamp("s", "UTC"), ["2024-05-01T12:00:00Z", NOON, None], [NOON, NOON, None]),
+        (pa.list_(pa.date32()), [["2024-05-01", NOON.date()]], [[NOON.date()] * 2]),
+        (pa.float32(), [float("inf"), 1, 0.5], [float("inf"), 1, 0.5]),
+        (pa.decimal128(5, 2), [Decimal("1.5"), "2.25"], [Decimal("1.5"), Decimal("2.25")]),
         (POINT, [Point(1, "p"), {"a": 2}], [{"a": 1, "b": "p"}, {"a": 2, "b": None}]),
     ],
     ids=str,
@@ -76,7 +82,12 @@ def test_arrays_tuples_and_nested_rows_are_taken(type, values, expected):
         (pa.int32(), 1.5),
         (pa.uint64(), 1.5),
         (pa.int8(), 300),
-        (pa.int8(), "3"),
+        (pa.int8(), "three"),
+        (pa.float32(), 1e300),
+        (pa.list_(pa.float32()), np.array([1e300])),
+        (pa.timestamp("s", "UTC"), NOON.replace(microsecond=1)),
+        (pa.date32(), NOON),
+        (pa.timestamp("s", "UTC"), "05/01/2024"),
         (pa.list_(pa.int8()), np.array([300])),
         (pa.list_(pa.int8()), np.array([0.5])),
         (pa.list_(pa.string()), "text"),
@@ -99,6 +110,12 @@ def test_a_value_that_does_not_fit_is_refused(type, value):
 def test_a_row_that_does_not_fit_is_refused(row, message):
     with pytest.raises(TensorError, match=message):
         from_records([row], pa.schema([pa.field("id", pa.int8(), nullable=False)]))
+
+
+def test_extra_fields_can_be_left_out_at_every_level():
+    schema = pa.schema({"v": pa.list_(POINT)})
+    table = from_records([{"v": [{"a": 1, "c": 2}], "w": 3}], schema, ignores_extra=True)
+    assert table.to_pylist() == [{"v": [{"a": 1, "b": None}]}]
 
 
 def test_a_rows_size_is_guessed_from_its_first_items():

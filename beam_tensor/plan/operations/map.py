@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from beam_tensor.arrow.sizes import fixed_row_bytes
@@ -126,6 +127,12 @@ def map_chunk(
 def _apply(
     stage: RowStage, account: Account, side_inputs: Sequence[Any], pending_id: str | None, cut: Cut, chunk: Chunk
 ) -> Iterator[Chunk | DeadLetter]:
+    if chunk.times is not None and not stage.traces_rows:
+        for rows, time in chunk.by_time():
+            for result in _apply(stage, account, side_inputs, pending_id, cut, replace(rows, times=None)):
+                is_timed = isinstance(result, Chunk) and time is not None
+                yield replace(result, times=np.full(len(result), time)) if is_timed else result  # type: ignore[type-var]
+        return
     if stage.needs_positions:
         account.require_positions(chunk)
     require_unbatched(account.name, chunk.batches is not None and not stage.keeps_rows)
