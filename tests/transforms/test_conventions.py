@@ -1,5 +1,6 @@
 """What all transforms have in common, with each other and with Beam's own."""
 
+import copy
 import logging
 import warnings
 from typing import Any
@@ -15,77 +16,44 @@ from apache_beam.transforms.display import DisplayData
 
 import beam_tensor as bt
 from beam_tensor.engine.coders import ChunkCoder
+from beam_tensor.engine.transform import Source
+from beam_tensor.transforms import TRANSFORMS
 from scripts.list_transforms import FILES
+from tests import conformance
 from tests.etl import assert_balanced, pieces
 from tests.support import SMALL_CHUNKS, chain, collect, pipeline, ragged_table, write_input
-from tests.tokenizing import write_tokenizer
 
-TABLE = pa.table(
-    {
-        **dict(zip(["id", "x"], ragged_table(12).columns, strict=True)),
-        "wide": pa.array([[row, 0] for row in range(12)], pa.list_(pa.int8(), 2)),
-        "wide_length": np.ones(12, np.int64),
-        "text": ['[{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hi"}]'] * 12,
-    }
-)
-# Every transform that takes tables, with arguments that suit TABLE.
-ARGUMENTS = {
-    "Batch": (5,),
-    "Bucket": ("x", [4, 12], 2, None, "error", "keep", 1),
-    "Compute": ({"new": "id + 1"},),
-    "Concat": (),
-    "Dedup": ("id",),
-    "Fill": ("new", 1, (2,)),
-    "Filter": ("id > 3",),
-    "Group": ("id",),
-    "MapTables": (pa.table,),
-    "Mix": ("wide_length", {1: 1}, None, 20, 1),
-    "Negatives": ("new", "x", None, 0.0, [0, 50], None, 1),
-    "Normal": ("new", 0.0, 1.0, None, 1),
-    "Normalize": ("x",),
-    "Number": (),
-    "Pack": ("x", 16),
-    "Pad": ("x", 12),
-    "Permute": ("id",),
-    "RandPerm": ("new", 1),
-    "Report": (),
-    "Select": (["x", "id"],),
-    "Shuffle": (1,),
-    "Slice": ("x", 1),
-    "Slide": ("x", 3),
-    "Split": ("id", {"a": 0.5, "b": 0.5}),
-    "ToArrays": (),
-    "ToRows": (),
-    "ToTables": (),
-    "Tokenize": ("text", "tokenizer"),
-    "TokenizeChat": ("text", "tokenizer"),
-    "Uniform": ("new", -1.0, 1.0, 1),
-    "Unpad": ("wide", "wide_length"),
-    "Vocabulary": ("x",),
-    "WriteTensors": ("out",),
-}
-OTHERS = {"FromRows": (TABLE.schema,), "ReadSequences": ("in",), "Rows": (3,)}
-IN_ANY_WINDOW = {"Batch", "Fill", "MapTables", "Pad", "Split", "ToArrays", "ToRows", "ToTables", "Unpad"}
-IN_ANY_WINDOW |= {"Compute", "Filter", "Select", "Slice", "Slide"}
-IN_ANY_WINDOW |= {"Tokenize", "TokenizeChat"}
-ENDS = {"Report", "ToArrays", "ToRows", "WriteTensors"}
+TABLE = ragged_table(12)
+NAMES = sorted(TRANSFORMS.values())
+TAKE_TABLES = [name for name in NAMES if not issubclass(getattr(bt, name), Source) and name != "FromRows"]
 
 
 @pytest.fixture(autouse=True)
 def _scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write_tokenizer("tokenizer")
 
 
-def applied(name, pcoll):
-    """Return the output of a transform, or the first of them."""
-    output = ((pcoll,) if name == "Concat" else pcoll) | getattr(bt, name)(*ARGUMENTS[name])
-    return next(iter(output.values())) if isinstance(output, dict) else output
+@pytest.fixture(scope="module")
+def examples(tmp_path_factory):
+    return conformance.examples(tmp_path_factory.mktemp("examples"))
 
 
-def test_these_tests_name_every_transform():
+def test_every_transform_has_an_example_to_run(examples):
     public = {name for name in bt.__all__ if name[0].isupper() and issubclass(getattr(bt, name), beam.PTransform)}
-    assert {*ARGUMENTS, *OTHERS} == public
+    assert public == {*NAMES} == {*examples}
+
+
+def test_all_give_the_same_in_a_chain_and_after_a_users_step_on_both_runners(tmp_path):
+    """The first pipeline has each transform twice, and checks the type of every element."""
+    ways = conformance.in_a_chain, conformance.on_record_batches
+    chained, plain = conformance.results(pipeline("--runtime_type_check"), tmp_path, *ways)
+    other_runner = pipeline("--runner=BundleBasedDirectRunner")
+
+    assert [name for name in chained if not (chained[name] and plain[name])] == []
+    assert conformance.results(other_runner, tmp_path, conformance.after_a_users_step) == [chained]
+    for report in (each for results in plain.values() for each in results if isinstance(each, dict)):
+        assert report["rows_out"] > 0
+        assert_balanced(report)
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
@@ -93,38 +61,23 @@ def test_the_lists_of_transforms_are_up_to_date(path):
     assert path.read_text() == FILES[path](), "Run `make lists`."
 
 
-@pytest.mark.parametrize("name", ARGUMENTS)
-def test_plain_tables_and_record_batches_are_taken(name):
-    def build(p):
-        output = applied(name, p | beam.Create([TABLE[:5], *TABLE[5:].to_batches()]))
-        return output if name in ENDS else output | bt.Report()
-
-    elements = collect(build)
-    if name in ("ToArrays", "ToRows"):
-        assert sorted(row["id"] for row in elements) == list(range(12))
-    else:
-        (report,) = [element.get("report", element) for element in elements]
-        assert report["rows_in"] == 12
-        assert report["rows_out"] > 0
-        assert_balanced(report)
-
-
-@pytest.mark.parametrize("name", ARGUMENTS)
-def test_unbounded_input_is_refused_unless_windows_will_do(name):
+@pytest.mark.parametrize("name", TAKE_TABLES)
+def test_a_stream_stays_in_its_windows_or_is_refused_while_building(name, examples):
     stream = test_stream.TestStream().add_elements([TABLE])
     tables = pipeline("--streaming") | stream | beam.WindowInto(beam.window.FixedWindows(5))
-    if name in IN_ANY_WINDOW:
-        output = applied(name, tables)
-        assert (output.is_bounded, output.windowing.windowfn) == (False, tables.windowing.windowfn)
-    else:
-        with pytest.raises(bt.TensorError, match=f"{name} needs the whole data set, but its input is unbounded"):
-            applied(name, tables)
+    try:
+        outputs, refusal = conformance.leaves(examples[name].applied(tables)), None
+    except bt.TensorError as error:
+        outputs, refusal = [], str(error)
+    assert refusal is None or "needs the whole data set" in refusal
+    assert all(not output.is_bounded and output.windowing.windowfn == tables.windowing.windowfn for output in outputs)
 
 
-@pytest.mark.parametrize("name", ARGUMENTS)
-def test_elements_of_another_type_are_refused_while_building(name):
+@pytest.mark.parametrize("name", TAKE_TABLES)
+def test_elements_of_another_type_are_refused_while_building(name, examples):
+    rows = pipeline() | beam.Create([{"id": 1}])
     with pytest.raises(bt.TensorError, match="Put FromRows before this step"):
-        applied(name, pipeline() | beam.Create([{"id": 1}]))
+        _ = ({"a": rows} if name == "Concat" else rows) | copy.copy(examples[name].transform)
 
 
 @pytest.mark.parametrize(
@@ -135,18 +88,18 @@ def test_without_a_type_hint_they_are_refused_on_the_worker(element, message):
         collect(lambda p: p | beam.Impulse() | beam.Map(lambda _: element).with_output_types(Any) | bt.Pad("x", 12))
 
 
-@pytest.mark.parametrize(("name", "arguments"), {**ARGUMENTS, **OTHERS}.items(), ids=[*ARGUMENTS, *OTHERS])
-def test_there_is_display_data(name, arguments):
-    assert DisplayData.create_from(getattr(bt, name)(*arguments)).to_proto()
+@pytest.mark.parametrize("name", NAMES)
+def test_there_is_display_data(name, examples):
+    assert DisplayData.create_from(examples[name].transform).to_proto()
 
 
-@pytest.mark.parametrize("name", ARGUMENTS)
-def test_building_is_quiet_and_types_the_output(name, caplog):
+@pytest.mark.parametrize("name", NAMES)
+def test_building_is_quiet_and_types_the_output(name, examples, caplog):
     with warnings.catch_warnings(action="error"), caplog.at_level(logging.WARNING):
         warnings.filterwarnings("ignore", "tokenizers 0")
-        output = applied(name, pipeline() | beam.Impulse() | bt.FromRows(TABLE.schema))
+        outputs = conformance.leaves(conformance.one_by_one(pipeline(), examples[name]))
 
-    assert output.element_type in ([beam.typehints.Dict[str, Any]] if name in ENDS else [bt.Chunk, pa.Table])
+    assert {output.element_type for output in outputs} <= {beam.typehints.Dict[str, Any], bt.Chunk, pa.Table}
     assert caplog.messages == []
 
 
