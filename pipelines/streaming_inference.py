@@ -1,9 +1,11 @@
-"""A streaming job that pads requests for a model, and prints a score for each.
+"""A streaming job that turns events into each user's sessions, and prints a model's score for each session.
 
-So that it runs anywhere, the stream is a replay of made-up JSON messages. `ScoreRequests` takes any PCollection of such
-messages, such as the one that `beam.io.ReadFromPubSub` gives.
+Items get the ids that they had in training, from the vocabulary that the training job saved. So that it runs anywhere,
+the stream is a replay of made-up JSON messages. `ScoreSessions` takes any PCollection of such messages whose event
+times are set, such as the one that `beam.io.ReadFromPubSub` gives.
 
-    python pipelines/streaming_inference.py --runner=BundleBasedDirectRunner
+    beam-tensor run configs/next_item.yaml
+    python pipelines/streaming_inference.py out-next-item/train/_fitted/item.parquet
 """
 
 import argparse
@@ -13,63 +15,76 @@ from typing import Any
 
 import apache_beam as beam
 import numpy as np
-import pyarrow as pa
-from apache_beam.ml.inference.base import ModelHandler, RunInference
-from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.ml.inference.base import KeyedModelHandler, ModelHandler, RunInference
 from apache_beam.testing.test_stream import TestStream
+from apache_beam.transforms.window import Sessions, TimestampedValue
 
 import beam_tensor as bt
 
-REQUEST = pa.schema({"id": pa.int64(), "input_ids": pa.list_(pa.int32())})
-VOCABULARY, LENGTH, WINDOW_SECONDS = 1000, 16, 5
+EVENT = {"user": "string", "item": "int64"}
+LENGTH, GAP_SECONDS = 4, 60
 
 
-class MeanWeight(ModelHandler):
-    """A model as small as can be: one weight per token, averaged over a row's real tokens."""
+class MeanId(ModelHandler):
+    """A stand-in for a model, whose score is the mean of a session's real item ids."""
 
-    def load_model(self) -> np.ndarray:
-        return np.linspace(-1, 1, VOCABULARY)
+    def load_model(self) -> None:
+        return None
 
-    def run_inference(self, batch: Sequence[dict[str, Any]], model: np.ndarray, inference_args: Any = None) -> Any:
-        ids, mask = (np.stack([row[name] for row in batch]) for name in ("input_ids", "attention_mask"))
-        scores = (model[ids] * mask).sum(axis=1) / np.maximum(1, mask.sum(axis=1))
-        return [{"id": int(row["id"]), "score": float(score)} for row, score in zip(batch, scores, strict=True)]
+    def run_inference(self, batch: Sequence[dict[str, Any]], model: None, inference_args: Any = None) -> Any:
+        ids, mask = (np.stack([row[name] for row in batch]) for name in ("item", "mask"))
+        scores = (ids * mask).sum(axis=1) / mask.sum(axis=1)
+        return [{"user": row["user"], "score": float(score)} for row, score in zip(batch, scores, strict=True)]
 
 
-class ScoreRequests(beam.PTransform):
+class ScoreSessions(beam.PTransform):
+    def __init__(self, vocabulary: str) -> None:
+        super().__init__()
+        self._vocabulary = vocabulary
+
     def expand(self, messages: beam.PCollection) -> beam.PCollection:
         return (
             messages
             | beam.Map(json.loads)
-            | beam.WindowInto(beam.window.FixedWindows(WINDOW_SECONDS))
-            | bt.FromRows(REQUEST)
-            | bt.Pad("input_ids", LENGTH, overflow="truncate", keep="end", mask_column="attention_mask")
-            | bt.ToArrays(per="row")
-            | RunInference(MeanWeight())
+            | beam.WindowInto(Sessions(GAP_SECONDS))
+            | bt.FromRows(EVENT, extra="ignore")
+            | bt.Group("user", max_length=LENGTH)  # the latest items, in the order of their event times
+            | bt.Vocabulary("item", load=self._vocabulary)
+            | bt.Pad("item", LENGTH, side="left", mask_column="mask")
+            | bt.ToArrays()
+            # RunInference joins rows into batches, so each one takes its session's start along as a key.
+            | beam.Map(lambda row, window=beam.DoFn.WindowParam: (int(window.start), row))
+            | RunInference(KeyedModelHandler(MeanId()))
+            | beam.MapTuple(lambda start, scored: {**scored, "start": start})
         )
 
 
-def requests(count: int) -> Iterator[dict[str, Any]]:
+def events(count: int) -> Iterator[dict[str, Any]]:
+    """An event of one of three users every 15 seconds."""
     random = np.random.default_rng(0)
-    for id in range(count):
-        yield {"id": id, "input_ids": random.integers(VOCABULARY, size=random.integers(1, 2 * LENGTH)).tolist()}
+    for number in range(count):
+        yield {"time": 15 * number, "user": f"u{random.integers(3)}", "item": int(random.integers(10))}
 
 
 def replay(count: int) -> TestStream:
-    """One request a second."""
-    stream = TestStream()
-    for second, request in enumerate(requests(count)):
-        stream.advance_watermark_to(second + 1).add_elements([json.dumps(request).encode()])
+    """Messages come in threes, the latest first, and the watermark follows."""
+    stream, waiting = TestStream(coder=beam.coders.BytesCoder()), list(events(count))
+    for first in range(0, count, 3):
+        some = waiting[first : first + 3][::-1]
+        stream.add_elements([TimestampedValue(json.dumps(event).encode(), event["time"]) for event in some])
+        stream.advance_watermark_to(some[0]["time"] + 1)
     return stream.advance_watermark_to_infinity()
 
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--requests", type=int, default=12)
+    parser.add_argument("vocabulary", help="the file _fitted/item.parquet of the training job's output")
+    parser.add_argument("--events", type=int, default=30)
     arguments, beam_options = parser.parse_known_args(argv)
 
-    with beam.Pipeline(options=PipelineOptions(beam_options, streaming=True)) as p:
-        _ = p | replay(arguments.requests) | ScoreRequests() | beam.Map(json.dumps) | beam.Map(print)
+    with bt.make_pipeline(["--runner=BundleBasedDirectRunner", "--streaming", *beam_options]) as p:
+        messages = p | replay(arguments.events).with_output_types(bytes)
+        _ = messages | ScoreSessions(arguments.vocabulary) | beam.Map(json.dumps) | beam.Map(print)
 
 
 if __name__ == "__main__":

@@ -3,10 +3,10 @@ import json
 
 import numpy as np
 import pyarrow.parquet as pq
-import pytest
 
+import beam_tensor as bt
 from pipelines import filter_and_join, main, make_data
-from tests.support import ROOT, padded, read_manifest, read_rows, shuffled
+from tests.support import ROOT, padded, read_manifest, read_rows, run_job, shuffled, write_input
 
 
 def test_the_main_job(tmp_path, capsys):
@@ -34,11 +34,19 @@ def test_filter_and_join(tmp_path):
     assert read_manifest(tmp_path / "out" / "too_long")["rows"] == len(rows) - len(fitting) > 0
 
 
-def test_streaming_inference(capsys):
+def test_streaming_inference(tmp_path, capsys):
     from pipelines import streaming_inference  # which loads Beam's inference package
 
-    streaming_inference.main(["--requests=7", "--runner=BundleBasedDirectRunner"])
+    run_job(write_input(tmp_path / "in", {"item": [5, 5, 1, 7, 8]}), [bt.Vocabulary("item")], tmp_path / "out")
+    streaming_inference.main([str(tmp_path / "out" / "_fitted" / "item.parquet"), "--events=20"])
 
-    scores = {line["id"]: line["score"] for line in map(json.loads, capsys.readouterr().out.splitlines())}
-    expected = {r["id"]: np.mean(r["input_ids"][-16:]) / 499.5 - 1 for r in streaming_inference.requests(7)}
-    assert scores == pytest.approx(expected)
+    sessions, latest = {}, {}
+    for event in streaming_inference.events(20):
+        start, time = latest.get(event["user"], (0, -60))
+        latest[event["user"]] = start, _ = (start if event["time"] < time + 60 else event["time"]), event["time"]
+        sessions.setdefault((event["user"], start), []).append({5: 3, 1: 4, 7: 5, 8: 6}.get(event["item"], 2))
+    printed = map(json.loads, capsys.readouterr().out.splitlines())
+    assert sorted((line["user"], line["start"], line["score"]) for line in printed) == sorted(
+        (*session, np.mean(ids[-4:])) for session, ids in sessions.items()
+    )
+    assert len(sessions) > 3 < max(map(len, sessions.values())) - 1
