@@ -32,10 +32,10 @@ HISTORIES = [
 def events(scratch: Path, repeats: int) -> Iterator[dict[str, Any]]:
     small, large = (Workload("events", rows, ("item",), LENGTH).input_in(scratch) for rows in (ROWS, 10 * ROWS))
     hot, out = _one_user(scratch), scratch / "out"
-    ours = partial(_run_job, scratch, out)
+    ours = partial(run_job, scratch, out)
     cases = {
         ("20M events", OURS): partial(ours, small, HISTORIES),
-        **{("20M events", tool): partial(_run_peer, script, small, out) for tool, script in PEERS.items()},
+        **{("20M events", tool): partial(run_peer, script, small, out) for tool, script in PEERS.items()},
         ("200M events", OURS): partial(ours, large, HISTORIES),
         ("100M events of one user", OURS): partial(ours, hot, [{"group": GROUP}]),
         ("100M events of one user, with `gap`", OURS): partial(ours, hot, [{"group": GROUP | {"gap": "30m"}}]),
@@ -50,7 +50,7 @@ def events(scratch: Path, repeats: int) -> Iterator[dict[str, Any]]:
             if repeat:
                 continue
             if case == "20M events":
-                histories[tool] = _read_histories(out)
+                histories[tool] = read_histories(out)
                 _check(np.array_equal(histories[tool], histories[OURS]), f"{tool} and {OURS} disagree")
             elif case == "200M events":
                 subprocess.run([PYTHON.with_name("beam-tensor"), "verify", out], stdout=subprocess.DEVNULL, check=True)
@@ -63,12 +63,12 @@ def events(scratch: Path, repeats: int) -> Iterator[dict[str, Any]]:
         yield {"case": case, "tool": tool, **summarise(costs[case, tool])}
 
 
-def _run_job(scratch: Path, out: Path, input: Path, steps: list[dict[str, Any]]) -> Cost:
+def run_job(scratch: Path, out: Path, input: Path, steps: list[dict[str, Any]]) -> Cost:
     source = {"path": str(input), "columns": ["user", "item", "time"]}
     return measure(job_command(scratch, source, steps, out, "parquet"), input, out)
 
 
-def _run_peer(script: str, input: Path, out: Path) -> Cost:
+def run_peer(script: str, input: Path, out: Path) -> Cost:
     return measure([PYTHON, "-m", f"benchmarks.peers.{script}", input, out, LENGTH, MIN_COUNT], input, out)
 
 
@@ -89,7 +89,7 @@ def _read(out: Path) -> pa.Table:
     return pa.concat_tables(map(pq.read_table, sorted(out.glob("*.parquet"))))
 
 
-def _read_histories(out: Path) -> np.ndarray:
+def read_histories(out: Path) -> np.ndarray:
     """Return each user with their length and items, in the order of users."""
     table = _read(out).sort_by("user")
     items = table["item"].combine_chunks().flatten().to_numpy().reshape(table.num_rows, LENGTH)
