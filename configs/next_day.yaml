@@ -1,10 +1,5 @@
 # Recommendation: go on training with one more day. Run it with `--fitted out-by-time`, to keep that output's ids.
-inputs:
-  day:
-    path: sample/log/
-    columns: [user, item, time]
-    steps:
-      - filter: {where: "time::DATE = '2023-12-08'"}
+input: {path: sample/log/log-00000.csv, columns: [user, item, time]}
 steps:
   - vocabulary: {columns: item}
   - group: {by: user, order_by: time, columns: [item]}

@@ -134,7 +134,7 @@ def test_a_split_by_time_and_the_next_day():
     for split, rows, start in [("valid", events.filter(time < TEST), VALID), ("test", events, TEST)]:
         expected = [row for row in windows(histories(rows, vocabulary, time >= start)) if any(row[2])]
         assert columns(f"out-by-time/{split}", "user", "item", "target") == expected != []
-    today = histories(events.filter(time.dt.date() == VALID.date()), vocabulary)
+    today = histories(pl.read_csv(LOG / "log-00000.csv"), vocabulary)
     assert columns("out-next-day/train", "user", "item", "target") == windows(today) != []
     for out in ("out-by-time", "out-next-day"):
         assert saved(Path(out), "item").to_pylist() == vocabulary.to_dicts()
