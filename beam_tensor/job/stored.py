@@ -14,7 +14,7 @@ from beam_tensor.plan.fitting import load_node
 from beam_tensor.plan.graph import Node
 from beam_tensor.plan.planner import StepPlanner
 from beam_tensor.plan.settings import Settings
-from beam_tensor.steps.fitting import Fit, UsesFitted
+from beam_tensor.steps.fitting import Combiner, UsesFitted
 from beam_tensor.steps.planner import Fitted
 from beam_tensor.storage.outputs.folders import check_root, open_manifest
 from beam_tensor.storage.outputs.manifest import MANIFEST, File, Manifest
@@ -80,8 +80,11 @@ class StoredPlanner(StepPlanner):
 
     stored: Callable[[UsesFitted[Any], str, str, Settings], Node] = field(kw_only=True)
 
-    def fit(self, estimator: Fit[Any], rows: Any, name: str | None, extended: Fitted | None = None) -> Fitted:
-        return super().fit(estimator, rows, name, extended) if name is None else self._stored(estimator, name)
+    def fit(self, estimator: Combiner, rows: Any, name: str | None, extended: Fitted | None = None) -> Fitted:
+        if name is None:
+            return super().fit(estimator, rows, name, extended)
+        assert isinstance(estimator, UsesFitted)
+        return self._stored(estimator, name)
 
     def load(self, stage: UsesFitted[Any], path: str, name: str | None) -> Fitted:
         return super().load(stage, path, name) if name is None else self._stored(stage, name)

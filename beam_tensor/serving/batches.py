@@ -8,6 +8,7 @@ from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.facts import Facts, Positions
 from beam_tensor.steps.bucket.options import BucketOptions
 from beam_tensor.steps.bucket.seating import buckets_of, seat, truncated
+from beam_tensor.steps.seeds import Seed
 from beam_tensor.steps.step import RowStage, Step
 
 
@@ -26,6 +27,7 @@ class BucketAsOneBatch(BucketOptions, OneBatch):
     """Keeps the boundaries, so that a request is padded to a width that the model was trained on."""
 
     name = "Bucket"
+    seed: Seed
 
     def __call__(self, chunk: Chunk, /) -> Chunk:
         buckets_of(chunk.table, self)  # refuses a row that is too long

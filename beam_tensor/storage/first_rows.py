@@ -69,7 +69,7 @@ def _first_bytes(
     store: Store, listed: Sequence[Listed], options: ReadOptions, size: int
 ) -> tuple[list[Listed], dict[str, bytes]]:
     """Return the files that hold about `size` bytes, and the start of the last if that is text which goes on."""
-    files = []
+    files: list[Listed] = []
     for file in listed:
         if size <= 0:
             break

@@ -78,6 +78,12 @@ def test_a_bad_chat_is_an_error(written, out, chat, message):
         bt.load_transform(out)({"messages": [[user("Why?")], chat]})
 
 
+def test_a_row_that_the_job_would_drop_as_bad_is_an_error(written, out):
+    transform = with_job(out, [chat_step(written, column="messages", bad_rows="drop", max_bad=1.0)])
+    with pytest.raises(bt.TensorError, match="has no messages"):
+        transform({"messages": [[user("Why?")], []]})
+
+
 def test_a_stored_template_stays_in_the_sandbox(written, out):
     step = chat_step(written, column="messages", loss="all", template="{{ messages.__class__.__mro__ }}")
     with pytest.raises(bt.TensorError, match="may not read the attribute"):

@@ -167,6 +167,7 @@ assert not found and "apache_beam" not in sys.modules
         {"mix": {"by": "item", "weights": {"a": 1}}},
         {"split": {"by": "user", "fractions": {"train": 0.5, "test": 0.5}}},
         {"batch": {"size": 2, "remainder": "drop"}},
+        {"k_core": {"min_counts": {"user": 5}}},
         {"near_dedup": {"column": "item"}},
         {"decontaminate": {"column": "item", "against": "/nowhere"}},
         {"join": {"other": "/nowhere", "on": "item", "how": "anti"}},
@@ -195,6 +196,7 @@ def test_columns_of_steps_that_are_left_out_leave_the_lists_of_later_steps(out):
         {"pack": {"columns": "tags", "length": 4}},
         {"pad": {"columns": "tags", "length": 1, "overflow": "split"}},
         {"bucket": {"column": "tags", "boundaries": [1], "size": 2, "overflow": "split"}},
+        {"shift": {"columns": "tags"}},
         {"uniform": {"column": "noise", "seed": 1}},
         {"randperm": {"column": "place", "seed": 1}},
     ],
@@ -352,3 +354,23 @@ def test_an_inner_join_shapes_a_history(out, tmp_path):
 def test_text_that_stands_for_numbers_does_not_order_a_history(out):
     with pytest.raises(bt.TensorError, match="types"):
         with_job(out, [{"group": {"by": "user", "order_by": "item"}}])({"user": [1, 1], "item": ["10", "9"]})
+
+
+def test_steps_for_tables_serve_what_their_job_wrote_and_take_fitted_values(tmp_path):
+    write_input(tmp_path / "in", EVENTS | {"shop": list("xxyyzz")})
+    steps = [
+        {"text_stats": {"column": "item"}},
+        {"hash": {"columns": ["item", "user"], "buckets": 50, "into": "cross"}},
+        {"vocabulary": {"columns": ["item", "shop"], "shared": False}},
+        {"compute": {"columns": {"cost": "price * 2", "band": "price"}}},
+        {"bucketize": {"column": "band", "quantiles": 3}},
+        {"normalize": {"column": ["price", "cost"]}},
+    ]
+    job = {"input": tmp_path / "in", "steps": steps, "output": tmp_path / "out"}
+    bt.run(job)
+    transform, rows = bt.load_transform(tmp_path / "out", nulls="mask"), bt.head(tmp_path / "in", 6).to_pylist()
+
+    written = list(map(as_lists, bt.open_dataset(tmp_path / "out", nulls="mask")))
+    assert [as_lists(transform([row])) for row in rows] == written
+    with_fitted = bt.preview(job, ["--fitted", tmp_path / "out"], rows=2)[-1].table
+    assert with_fitted.to_pylist() == bt.head(tmp_path / "out", 2).to_pylist()
