@@ -16,8 +16,6 @@ from tests.tokenizing import write_tokenizer
 TOKENIZERS = ("HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2")
 KINDS = {"tokens": 60, "dialogues": 20, "text": 30, "books": 30, "chats": 20, "pairs": 20, "clicks": 60, "frames": 30}
 REFUSED = {"chats": "Pack", "finetune": "Pack", "embedding": "Normal"}
-# Needs the output of another recipe.
-AFTER = {"next_day": "by_time"}
 RECIPES = sorted(path.stem for path in (ROOT / "configs").glob("*.yaml"))
 
 
@@ -25,7 +23,9 @@ RECIPES = sorted(path.stem for path in (ROOT / "configs").glob("*.yaml"))
 def samples(tmp_path_factory):
     folder = tmp_path_factory.mktemp("recipes")
     for kind in make_data.KINDS:
-        make_data.write(kind, folder / "sample" / kind, KINDS.get(kind, 3000 if kind == "log" else 200), files=1)
+        make_data.write(
+            kind, folder / "sample" / kind, KINDS.get(kind, 3000 if kind in ("log", "ads", "prices") else 200), files=1
+        )
     return folder
 
 
@@ -77,8 +77,6 @@ def test_a_recipe_serves_the_rows_of_its_job_bit_for_bit(samples, tmp_path, monk
     Path("sample").symlink_to(samples / "sample")
     for tokenizer in TOKENIZERS:
         write_tokenizer(tokenizer)
-    if name in AFTER:
-        bt.run(recipe(AFTER[name]))
     job = recipe(name)
     bt.run(job, ["--output", "out", "--direct_num_workers=1"])
     if name in REFUSED:
@@ -97,8 +95,9 @@ def test_a_recipe_serves_the_rows_of_its_job_bit_for_bit(samples, tmp_path, monk
     served = set()
     for key, rows in requests.items():
         transform = bt.load_transform("elsewhere", input=key, nulls="mask")
-        is_grouped = "group:" in str(transform)
-        for request in [rows] if is_grouped else (rows.slice(row, 1).to_pylist() for row in range(len(rows))):
+        # Where a width depends on the batch, each row is asked for by itself.
+        is_by_batch = "bucket:" in str(transform) or name == "chats_served"
+        for request in ([row] for row in rows.to_pylist()) if is_by_batch else [rows]:
             served |= set(_answers(transform, request))
     assert len(expected) > 5
     assert expected <= served
