@@ -74,6 +74,17 @@ def _put_varint(out: Bytes, at: int, number: int) -> int:
 
 
 @inline
+def _put_short_varint(out: Bytes, at: int, value: int) -> int:
+    """Write a value of up to 28 bits without a branch on its size, which would be mispredicted for most token ids."""
+    size = 1 + (value >= 1 << 7) + (value >= 1 << 14) + (value >= 1 << 21)
+    groups = value & 0x7F | (value << 1) & 0x7F00 | (value << 2) & 0x7F0000 | (value << 3) & 0x7F000000
+    word, place = groups | 0x808080 >> 8 * (4 - size), np.uint64(at)
+    for byte in range(4):
+        out[place + np.uint64(byte)] = (word >> 8 * byte) & 0xFF
+    return at + size
+
+
+@inline
 def _put_header(out: Bytes, at: int, tag: int, size: int) -> int:
     out[at] = tag
     return _put_varint(out, at + 1, size)
@@ -98,11 +109,11 @@ def _field_bytes(size: int) -> int:
 
 @kernel
 def pack_integers(values: Indices, offsets: Indices, out: Bytes, ends: Indices) -> None:
-    """Write each row's values as varints, and where they end."""
+    """Write each row's values as varints, and where they end. `out` has room for the longest for each."""
     at = 0
     for row in range(len(ends)):
         for value in values[offsets[row] : offsets[row + 1]]:
-            at = _put_varint(out, at, value)
+            at = _put_short_varint(out, at, value) if 0 <= value < 1 << 28 else _put_varint(out, at, value)
         ends[row] = at
 
 

@@ -2,6 +2,7 @@
 
 import json
 
+import apache_beam as beam
 import pyarrow as pa
 import pytest
 
@@ -10,6 +11,7 @@ from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.facts import Positions
 from beam_tensor.errors import TensorError
 from beam_tensor.steps.tokenize.text import TokenizeStep
+from beam_tensor.transforms import beam_yaml
 from tests.planning import names, plan_of, source
 from tests.support import collect, read_manifest, read_rows, run_job
 from tests.tokenizing import CHATML, write_tokenizer
@@ -104,3 +106,13 @@ def test_a_stream_has_no_share_to_judge(tokenizer):
 def test_wrong_arguments_are_named(arguments):
     with pytest.raises(TensorError, match=f"ReadSequences: {next(iter(arguments))}"):
         bt.ReadSequences("in", **arguments)
+
+
+def test_beam_yaml_gives_bad_rows_to_error_handling(tmp_path):
+    (path := tmp_path / "in.jsonl").write_text('{"a": 1}\n?\n')
+    read = beam_yaml.read_sequences(path=str(path), bad_rows="drop", max_bad=0.5, error_handling={"output": "bad"})
+    assert read._yaml_requires_inputs is False
+    errors = collect(
+        lambda p: (p | read)["bad"] | beam.Map(lambda error: (error.element.source_line, error.element.record))
+    )
+    assert errors == [(2, "?")]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from beam_tensor.errors import TensorError
 from beam_tensor.storage.inputs.formats import KEYED_FORMATS, TEXT_FORMATS, reading
-from beam_tensor.storage.inputs.fragments import Count
+from beam_tensor.storage.inputs.fragments import Count, Fragment
 from beam_tensor.storage.inputs.listing import printable
 from beam_tensor.storage.inputs.missing_columns import check_missing_columns
 from beam_tensor.storage.inputs.options import ReadOptions
@@ -56,7 +56,7 @@ def with_counts(files: Sequence[InputFile], options: ReadOptions, counted: Itera
     files, found, keys_by_file = list(files), set[str](), []
     distinct = {(range.file_index, range.begin): range.counts for range in counted}
     for index, places in groupby(sorted(distinct), key=lambda place: place[0]):
-        quoted, lines, fragments, keys = False, 0, [], set[str]()
+        quoted, lines, fragments, keys = False, 0, list[Fragment](), set[str]()
         for place in places:
             count = distinct[place][quoted]
             fragments += (fragment._replace(line=lines + fragment.line) for fragment in count.fragments)

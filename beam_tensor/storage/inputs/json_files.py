@@ -40,6 +40,10 @@ class JsonLines(TextFile):
     def damage_in(self, record: bytes, error: BadLine) -> str | None:
         if isinstance(error, Unfinished) and b"\n" not in record:
             return "the file ends inside an object, so it may be cut short. If it is whole, add a newline at its end."
+        if b"}\r{" in record:
+            return "the objects are parted by carriage returns alone. End each line with a newline."
+        if record.startswith(b"[") and self.first_mark()[1] == b"[":
+            return "there is an array. If the file is one array of objects, set `format` to json."
         return None
 
     def first_mark(self) -> tuple[int, bytes]:

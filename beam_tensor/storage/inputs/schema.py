@@ -43,6 +43,10 @@ def input_schema(files: Sequence[FileSchema], key_types: Mapping[str, pa.DataTyp
     names = list(dict.fromkeys(name for file in files for name in (*file.schema.names, *file.partition_keys)))
     if not names and options.declared_names:  # only empty text files
         names = options.declared.schema.names
+    if not names and options.drops_bad_rows and (bad := [file.path for file in files if file.has_rows]):
+        raise TensorError(
+            f"No row of {bad[0]} gives a column. To see what is wrong with them, set `bad_rows` to error."
+        )
     if not names:
         raise TensorError(f"{files[0].path} has no columns. Write it again with some, or declare them in `types`.")
 

@@ -22,7 +22,7 @@ from beam_tensor.errors import TensorError
 from beam_tensor.storage.outputs.blocks import Block, Pieces, read_range
 
 # Encoding takes several times the memory of the rows, so it is done for this much at a time.
-_RUN_BYTES = 1 << 20
+_RUN_BYTES = 2 << 20
 # Higher levels take several times as long, and save a tenth.
 _GZIP_LEVEL = 3
 

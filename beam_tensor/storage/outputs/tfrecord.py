@@ -97,6 +97,8 @@ def _flattened(name: str, array: pa.Array) -> tuple[pa.Array, Indices]:
 
 
 def _integers(name: str, items: pa.Array) -> Indices:
+    if items.type == pa.int32():  # the usual type of ids, which is worth a kernel of its own
+        return np.asarray(items.to_numpy())
     try:
         return np.asarray(items.view(_count_type(items.type)).cast(pa.int64()).to_numpy())
     except pa.ArrowInvalid as error:

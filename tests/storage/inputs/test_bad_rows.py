@@ -124,9 +124,12 @@ def test_bad_rows_in_the_other_text_formats(tmp_path):
         ("a.jsonl.gz", gzip.compress(b'{"a": 1}\n' * 1000, mtime=0)[:-12], "damaged or cut short"),
         ("a.json", b'[{"a": 1}, {"a": 2},', "array does not end"),
         ("a.json", b'[{"a": "x}, {"a": 2}, {"a": y"}, {"a": 2}]', "not valid"),
+        ("a.jsonl", b'[{"a": 1}, {"a": 2}]\n', "set `format` to json"),
+        ("a.jsonl", b'{"a": 1}\r{"a": 2}\r', "carriage returns"),
+        ("a.jsonl", b"a\nb\n", "No row of .* gives a column"),
         ("a.csv", b'a,b\n1,x\n2,"open\n3,x\n4,"y"\n5,z\n', "line 3, a cell"),
     ],
-    ids=["jsonl", "gzip", "array", "quotes", "csv"],
+    ids=["jsonl", "gzip", "array", "quotes", "array as lines", "returns", "all bad", "csv"],
 )
 def test_a_damaged_file_is_an_error(tmp_path, name, content, message, chunk_bytes):
     (tmp_path / name).write_bytes(content)
