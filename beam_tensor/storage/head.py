@@ -4,6 +4,7 @@ import pyarrow as pa
 
 from beam_tensor.chunks.chunk import UNNUMBERED
 from beam_tensor.chunks.cutting import Cut
+from beam_tensor.storage.inputs.bad_rows import good_rows
 from beam_tensor.storage.inputs.counting import counted_here
 from beam_tensor.storage.inputs.listing import list_files
 from beam_tensor.storage.inputs.options import ReadOptions
@@ -41,7 +42,7 @@ def planned_head(store: Store, plan: ReadPlan, rows: int, enough_bytes: float = 
     cut, tables = Cut(_CHUNK_BYTES), []
     for task in read_tasks(plan.files, cut):
         for chunk in read_task(store, task, plan.schema, plan.options, UNNUMBERED, cut):
-            tables.append(chunk.table.slice(0, rows))
+            tables.append(good_rows(chunk).slice(0, rows))
             rows, enough_bytes = rows - tables[-1].num_rows, enough_bytes - tables[-1].nbytes
             if not rows or enough_bytes <= 0:
                 return pa.concat_tables(tables)

@@ -116,3 +116,8 @@ def test_beam_yaml_gives_bad_rows_to_error_handling(tmp_path):
         lambda p: (p | read)["bad"] | beam.Map(lambda error: (error.element.source_line, error.element.record))
     )
     assert errors == [(2, "?")]
+
+
+def test_head_can_pass_over_bad_rows(tmp_path):
+    (path := tmp_path / "in.jsonl").write_text('?\n{"a": 1}\n')
+    assert bt.head(path, settings={"bad_rows": "drop"}).to_pylist() == [{"a": 1}]

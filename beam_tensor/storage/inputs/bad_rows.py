@@ -5,8 +5,9 @@ place, as a row of nulls, and the column `NOTE` says what is wrong with it. Rows
 among workers before they are parsed. `DropNoted` then drops the bad ones, as any step would.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -29,32 +30,42 @@ _LETTER = pa.schema(
 NOTE = pa.field(f"{PRIVATE}bad_row", pa.struct([*_LETTER, pa.field(FAULT, pa.string())]))
 # Rows that fail together are tried again in this many parts. With only two, each would be parsed many times over.
 _PARTS = 8
+# More rows than this after a suspect are halved, so that they are not all tried again for each of their bad rows.
+_MANY_ROWS = 256
 
 
-def find_faults(rows: int, fault_in: Callable[[int, int], Any]) -> dict[int, Any]:
-    """Return the fault of each row that has one alone. `fault_in` gives a fault of the rows in a range, or None."""
+class Fault(NamedTuple):
+    reason: str
+    # Which of the rows is likely to blame. It only shortens the search.
+    suspect: int | None = None
 
-    def search(begin: int, end: int) -> Iterator[tuple[int, Any]]:
-        if (fault := fault_in(begin, end)) is None:
-            return
+
+def find_faults(rows: int, fault_in: Callable[[int, int], Fault | None]) -> dict[int, str]:
+    """Return the reason of each row that fails alone, in order. `fault_in` tries the rows in a range."""
+    reasons, ranges = {}, [(0, rows)]
+    while ranges:
+        begin, end = ranges.pop()
+        if begin == end or (fault := fault_in(begin, end)) is None:
+            continue
         if end - begin == 1:
-            yield begin, fault
-            return
-        step = -(-(end - begin) // _PARTS)
-        for start in range(begin, end, step):
-            yield from search(start, min(start + step, end))
-
-    return dict(search(0, rows)) if rows else {}
+            reasons[begin] = fault.reason
+            continue
+        cuts = [*range(begin, end, -(-(end - begin) // _PARTS)), end]
+        if fault.suspect is not None and 0 <= fault.suspect < end - begin:
+            after = begin + fault.suspect + 1
+            cuts = [begin, after - 1, after, (after + end) // 2 if end - after > _MANY_ROWS else end, end]
+        ranges += reversed(list(pairwise(cuts)))
+    return reasons
 
 
 def convert_or_null(convert: Callable[[Any], Any], column: Any) -> tuple[Any, dict[int, str]]:
     """Convert a column, with a null for each value that raises a `RowError`. Return what was wrong with those too."""
 
-    def fault_in(begin: int, end: int) -> str | None:
+    def fault_in(begin: int, end: int) -> Fault | None:
         try:
             convert(column[begin:end])
         except RowError as error:
-            return f"c{error.problem[1:]}. {error.mend}"
+            return Fault(f"c{error.problem[1:]}. {error.mend}", error.row)
         return None
 
     try:
@@ -104,6 +115,11 @@ def _sparse(texts: Mapping[int, str], rows: int) -> pa.Array:
     places = np.full(rows, len(texts))
     places[list(texts)] = np.arange(len(texts))
     return pa.array([*texts.values(), None], pa.string()).take(places)
+
+
+def good_rows(chunk: Chunk) -> pa.Table:
+    """Leave out the bad rows, for a read outside a job."""
+    return (DropNoted()(chunk) if NOTE.name in chunk.table.schema.names else chunk).table
 
 
 class DropNoted(RowStage):

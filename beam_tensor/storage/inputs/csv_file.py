@@ -20,6 +20,7 @@ from beam_tensor.storage.inputs.options import USUAL_QUOTE, CsvOptions
 from beam_tensor.storage.inputs.text import PEEK_BYTES, BadLine, Run, TextFile
 
 _CELL_COUNT = re.compile(r"Expected (\d+) columns, got (\d+)")
+_ROW = re.compile(r"Row #(\d+)")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _NOT_UTF8 = "the text is not UTF-8. Set `encoding` in `csv`, such as cp1252 or utf-16."
 _QUOTES = (
@@ -247,10 +248,11 @@ def _read(
         )
     except pa.ArrowInvalid as error:
         if found := _CELL_COUNT.search(str(error)):
-            raise BadLine(
+            fault = BadLine(
                 f"the number of cells is {found[2]}, and that of names is {found[1]}. Mend the line, or check "
                 f"`delimiter` in `csv`. {_TITLE}."
-            ) from error
+            )
+            raise (fault.near(int(row[1]) - 1) if (row := _ROW.search(str(error))) else fault) from error
         if "invalid UTF8" in str(error):
             raise BadLine(_NOT_UTF8) from error
         raise

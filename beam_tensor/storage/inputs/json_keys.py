@@ -74,7 +74,7 @@ class Members:
         members, hashes = allocate((room, 5), np.int32), allocate((room,), np.uint64)
         fault, self.rows, count = json_lines.find_members(self._text, members, hashes)
         if fault:
-            raise _bad_line(fault)
+            raise _bad_line(fault).near(self.rows)
         encoded = pa.array(hashes[:count]).dictionary_encode()
         self._members, self._keys = members[:count], encoded.indices.to_numpy()
         examples = np.empty(len(encoded.dictionary), np.int64)

@@ -20,6 +20,7 @@ from beam_tensor.storage.inputs.json_keys import KindsClash, check_key_count
 from beam_tensor.storage.inputs.text import BadLine
 
 _CLASH = re.compile(r"Column\(/(.*)\) changed from (\w+) to (\w+)")
+_ROW = re.compile(r"in row (\d+)$")
 _MISFIT = re.compile(r"Failed to convert JSON to (\w+), couldn't parse: ?(.*)")
 _LONG_INTEGER = re.compile(rb"[:,\[]\s*-?[0-9]{16,}\s*[,\]}]")
 _LONE_SURROGATE = re.compile(rb"\\u[dD][c-fC-F](?<!\\u[dD][89abAB]..\\u..)")
@@ -116,7 +117,8 @@ def _read(text: bytes, schema: pa.Schema | None) -> pa.Table:
                 f"{misfit[2]} is not {misfit[1]}, as its column is. Declare another type in `types`."
             ) from error
         reason = re.sub(r"^JSON parse error: |\.? in row \d+$|\.$", "", str(error))
-        raise BadLine(f"the JSON is not valid: {reason}. Mend or remove that line.") from error
+        fault, row = BadLine(f"the JSON is not valid: {reason}. Mend or remove that line."), _ROW.search(str(error))
+        raise (fault.near(int(row[1])) if row else fault) from error
     return table
 
 

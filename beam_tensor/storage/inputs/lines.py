@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from beam_tensor.arrow.ragged import Indices
 from beam_tensor.errors import TensorError
-from beam_tensor.storage.inputs.bad_rows import find_faults, with_faults, with_gaps
+from beam_tensor.storage.inputs.bad_rows import Fault, find_faults, with_faults, with_gaps
 from beam_tensor.storage.inputs.fragments import (
     Count,
     FileMetadata,
@@ -79,11 +79,11 @@ def _piece(file: _Lines, run: Run) -> pa.Table:
         return file.apply(lambda text: _as_text(_split(file, text)), run)
     lines = _split(file, run.text)
 
-    def fault_in(begin: int, end: int) -> str | None:
+    def fault_in(begin: int, end: int) -> Fault | None:
         try:
             _as_text(lines[begin:end])
         except BadLine as error:
-            return str(error)
+            return Fault(str(error))
         return None
 
     faults = find_faults(len(lines), fault_in)

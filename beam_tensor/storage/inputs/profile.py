@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from beam_tensor.chunks.chunk import UNNUMBERED
 from beam_tensor.chunks.cutting import Cut
 from beam_tensor.machine import cores
+from beam_tensor.storage.inputs.bad_rows import good_rows
 from beam_tensor.storage.inputs.column_profile import ColumnProfile, profile_column
 from beam_tensor.storage.inputs.plan import ReadPlan
 from beam_tensor.storage.inputs.read import read_task
@@ -29,7 +30,7 @@ def profile_input(store: Store, plan: ReadPlan, chunk_bytes: int = CHUNK_BYTES) 
 
     def profile_task(task: ReadTask) -> list[ColumnProfile]:
         chunks = read_task(store, task, plan.schema, plan.options, UNNUMBERED, cut)
-        return total([profile_column(chunk.table, name) for name in names] for chunk in chunks)
+        return total([profile_column(table, name) for name in names] for table in map(good_rows, chunks))
 
     with ThreadPoolExecutor(_THREADS) as pool:
         return dict(zip(names, total(pool.map(profile_task, read_tasks(plan.files, cut))), strict=True))

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from beam_tensor.arrow.ragged import Indices
 from beam_tensor.errors import TensorError
-from beam_tensor.storage.inputs.bad_rows import find_faults, with_faults, with_gaps
+from beam_tensor.storage.inputs.bad_rows import Fault, find_faults, with_faults, with_gaps
 from beam_tensor.storage.inputs.text import BadLine, Run, TextFile
 
 # Raises `BadLine` for some records if, and only if, it would for one of them alone.
@@ -43,14 +43,14 @@ class Screened:
 def screen(file: TextFile, check: Check, run: Run) -> Screened:
     edges = np.append(file.row_starts(run.text), len(run.text)).astype(np.int64)
 
-    def fault_in(begin: int, end: int) -> str | None:
+    def fault_in(begin: int, end: int) -> Fault | None:
         text = run.text[edges[begin] : edges[end]]
         try:
             check(text)
         except BadLine as error:
             if end - begin == 1 and (damage := file.damage_in(text, error)):
                 raise TensorError(f"In line {file.line_at(run.offset + int(edges[begin]))}, {damage}") from error
-            return str(error)
+            return Fault(str(error), error.suspect)
         return None
 
     return Screened(file, run, edges, find_faults(len(edges) - 1, fault_in))

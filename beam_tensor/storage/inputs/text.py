@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -29,6 +29,13 @@ Result = TypeVar("Result")
 
 class BadLine(Exception):
     """What is wrong with some line, and what mends it. The caller finds out which line."""
+
+    # The index of the record that is likely to blame, if the parser has told.
+    suspect: int | None = None
+
+    def near(self, record: int) -> Self:
+        self.suspect = record
+        return self
 
 
 class Run(NamedTuple):
@@ -175,4 +182,4 @@ def cast_cells(name: str, cells: pa.ChunkedArray, type: pa.DataType) -> pa.Chunk
     try:
         return cast_column(name, cells, type)
     except RowError as error:
-        raise BadLine(f"c{error.problem[1:]}. {error.mend}") from error
+        raise BadLine(f"c{error.problem[1:]}. {error.mend}").near(error.row) from error
