@@ -90,7 +90,7 @@ class Builder:
 
     def _read(self, call: StepCall, argument: str, label: str) -> Node:
         value = call.arguments[argument]
-        if (node := self.adopt(value, f" {argument}")) is not None:
+        if (node := self.adopt(value, f" {label}")) is not None:
             return node
         arguments, keys = value if isinstance(value, Mapping) else {"path": value}, parameters_of(ReadStep).parameters
         for key in arguments:
