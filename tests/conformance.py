@@ -52,7 +52,7 @@ def examples(root):
     for page in PAGES:
         files = [block for block in blocks(page) if block.title]
         for name, text in entries(page).items():
-            (folder := root / name).mkdir(parents=True)
+            (folder := root / page.stem / name).mkdir(parents=True)
             with contextlib.chdir(folder):
                 steps = _steps_shown(text, files)
             for end, step in enumerate(steps, 1):

@@ -3,7 +3,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from apache_beam.options.pipeline_options import DirectOptions, PortableOptions, SetupOptions
+from apache_beam.options.pipeline_options import DirectOptions, FlinkRunnerOptions, PortableOptions, SetupOptions
 
 from beam_tensor import machine
 from beam_tensor.engine.options import tensor_options
@@ -14,6 +14,12 @@ from beam_tensor.version import __version__
 
 CLUSTER = ["--runner=FlinkRunner", "--flink_master=localhost:8081"]
 WHEEL = f"beam_tensor-{__version__}-py3-none-any.whl"
+
+
+@pytest.fixture
+def _flink_2_by_default(monkeypatch):
+    """Each release of Beam knows other releases of Flink, and takes the last."""
+    monkeypatch.setattr(FlinkRunnerOptions, "PUBLISHED_FLINK_VERSIONS", ["1.20", "2.2"])
 
 
 def staged(pipeline):
@@ -50,6 +56,7 @@ def test_the_staged_wheel_lasts_as_long_as_its_pipeline():
     assert not wheel.exists()
 
 
+@pytest.mark.usefixtures("_flink_2_by_default")
 def test_options_for_another_pipeline_have_the_runners_settings_and_a_wheel_that_stays():
     options = pipeline_options(CLUSTER).get_all_options(retain_unknown_options=True)
     gc.collect()
@@ -77,6 +84,7 @@ def test_the_job_server_timeout_is_lifted_unless_it_is_set_or_guards_a_connectio
     ("flags", "expected"),
     [([], (True, "1")), (["--max_bundle_size=9"], (True, "9")), (["--flink_version=1.20"], (False, None))],
 )
+@pytest.mark.usefixtures("_flink_2_by_default")
 def test_flink_2_takes_one_element_a_bundle_unless_told_otherwise(flags, expected):
     options = make_pipeline([*CLUSTER, *flags]).options
     parsed = options.get_all_options(add_extra_args_fn=lambda parser: parser.add_argument("--max_bundle_size"))
