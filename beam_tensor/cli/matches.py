@@ -24,7 +24,8 @@ def match_facts(row: pa.Table, name: str, full: bool) -> list[tuple[str, str]]:
     ours, theirs = (_words(row.column(column)) for column in (own, name))
     if not ours or not theirs:
         return []
-    matcher = SequenceMatcher(None, *(list(map(_compared, words[:_MOST_WORDS])) for words in (ours, theirs)), False)
+    one, other = (list(map(_compared, words[:_MOST_WORDS])) for words in (ours, theirs))
+    matcher = SequenceMatcher(None, one, other, autojunk=False)
     runs = matcher.get_matching_blocks()
     longest = max(runs, key=lambda run: run.size)
     counted = f"{len(ours):,}" if len(ours) <= _MOST_WORDS else f"the first {_MOST_WORDS:,}"

@@ -45,7 +45,7 @@ def _decode(data: Bytes, at: int, end: int) -> tuple[np.uint64, int]:
     code &= 0x7F >> size
     for following in range(at + 1, min(at + size, end)):
         code = code << 6 | data[np.uint64(following)] & 0x3F
-    return np.uint64(min(code, CODE_POINTS - 1)), min(at + size, end)
+    return np.uint64(code if code < CODE_POINTS else CODE_POINTS - 1), min(at + size, end)
 
 
 @kernel

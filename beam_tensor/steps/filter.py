@@ -50,6 +50,6 @@ def _holds_in(rule: Condition, table: pa.Table, rows: Indices) -> Mask:
         return rule.holds(table)
     names = {*rule.columns_in(table.schema.names), *[marks.ROW_MASK] * marks.has_row_mask(table.schema)}
     try:
-        return rule.holds(take_rows(table.select(sorted(names) or [0]), rows))
+        return rule.holds(take_rows(table.select(sorted(names) or table.schema.names[:1]), rows))
     except RowError as error:
         raise RowError(rows[error.row], error.problem, error.mend) from None

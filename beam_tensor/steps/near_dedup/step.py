@@ -56,9 +56,11 @@ class NearDedupStep(Step):
 
     def __init__(self, column: str, threshold: float = 0.8, *, ngram: int = 5) -> None:
         self.column = self.label = check_name("NearDedup: column", column)
-        if isinstance(threshold, bool) or not isinstance(threshold, Real) or not 0 < float(threshold) <= 1:
+        is_number = isinstance(threshold, Real) and not isinstance(threshold, bool)
+        if not is_number or not 0 < threshold <= 1:
             raise TensorError(f"NearDedup: threshold must be above 0 and at most 1, not {threshold!r}.")
-        self.threshold, self.ngram = float(threshold), check_count("NearDedup: ngram", ngram)
+        self.threshold: float = float(threshold)
+        self.ngram: int = check_count("NearDedup: ngram", ngram)
 
     def for_dead_letters(self) -> Step:
         twin = copy.copy(self)
