@@ -1,5 +1,6 @@
 """The steps of a recommender's protocol together, on Beam and in memory."""
 
+import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -83,3 +84,17 @@ def test_a_dead_letter_of_the_core_names_the_column_that_fell_short():
         {"user": "a", "item": 3, "drop_reason": "its item is left with fewer than 2 rows"},
         {"user": "c", "item": 1, "drop_reason": "its user is left with fewer than 2 rows"},
     ]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"by": "user", "order_by": "time", "last": {"test": 1}},
+        {"order_by": "time", "fractions": {"train": 0.5, "test": 0.5}},
+    ],
+)
+def test_plain_tables_of_several_types_are_filtered_and_split_as_one(arguments):
+    tables = [pa.table({"user": [1, 2, 3], "time": [1, 4, 9]}), pa.table({"user": [1, 2], "time": [3.5, 2.5]})]
+    steps = bt.KCore({"user": 2}) | bt.Split(**arguments)
+    held_out = collect(lambda p: (p | beam.Create(tables) | steps)["test"] | bt.ToRows())
+    assert sorted((row["user"], row["time"]) for row in held_out) == [(1, 3.5), (2, 4)]

@@ -23,7 +23,7 @@ _BLOCK_BYTES = 1 << 24
 
 def summary_of(hashes: Words, values: NDArray[np.int32]) -> pa.Table:
     """Return a chunk's distinct values, and its rows as indices into those, as a table of one row."""
-    parts = {"hashes": hashes.ravel(), "values": values.ravel()}
+    parts: dict[str, np.ndarray] = {"hashes": hashes.ravel(), "values": values.ravel()}
     return pa.table({name: pa.LargeListArray.from_arrays([0, len(part)], part) for name, part in parts.items()})
 
 
