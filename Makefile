@@ -5,6 +5,8 @@ ENV := .venv/installed
 PEERS := .venv-peers/installed
 # transformers needs an older tokenizers than the other tests use.
 MODELS := .venv-models/installed
+# The peers of the curation benchmark, which need libraries of their own.
+CURATORS := .venv-curators/installed
 # Every direct dependency at the lowest version that pyproject.toml allows.
 LOWEST := .venv-lowest/installed
 
@@ -16,6 +18,7 @@ run: $(ENV) sample/tokens
 # Made-up input for every job file in configs/.
 sample: sample/tokens sample/dialogues sample/clicks sample/frames sample/log
 sample: sample/text sample/books sample/chats sample/pairs
+sample: sample/ads sample/prices sample/crawl sample/forum sample/exam
 
 sample/%: | $(ENV)
 	$(BIN)/python pipelines/make_data.py $* $@.partial --rows $(if $(filter frames,$*),300,10000)
@@ -50,7 +53,7 @@ lint: $(ENV)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(ENV) $(PEERS) $(MODELS)
+bench: $(ENV) $(PEERS) $(MODELS) $(CURATORS)
 	.venv-peers/bin/pip install --quiet --editable '.[peers,bench]'
 	.venv-peers/bin/python -m benchmarks.run $(BENCH)
 	$(if $(BENCH),,$(MAKE) bench-runners)
@@ -74,6 +77,11 @@ $(MODELS): pyproject.toml
 	$(PYTHON) -m venv .venv-models
 	.venv-models/bin/pip install --quiet uv
 	.venv-models/bin/uv pip install --quiet --python .venv-models --editable '.[dev,models]'
+	touch $@
+
+$(CURATORS):
+	$(PYTHON) -m venv .venv-curators
+	.venv-curators/bin/pip install --quiet 'rensa>=0.5,<1' 'datatrove[processing]>=0.10,<1' 'spacy>=3.8,<4' orjson pyarrow
 	touch $@
 
 $(LOWEST): pyproject.toml

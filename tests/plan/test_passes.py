@@ -50,7 +50,7 @@ def test_rows_are_numbered_only_for_a_stage_that_lacks_their_positions(steps, ex
 
 def test_plain_tables_are_sorted_first_and_once_for_all_branches():
     plan = passes.add_numbering(plan_of([SHUFFLE], [DRAW], [FILTER], rows=source(positions=Positions.NONE)))
-    assert names(plan) == ["Sorting", "Shuffle", "Recut", "Uniform", "Filter"]
+    assert names(plan) == ["Sorting", "Shuffle", "SpreadRepeats", "Uniform", "Filter"]
 
 
 def test_rows_in_windows_are_numbered_in_each_pane():

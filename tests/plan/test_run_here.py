@@ -53,7 +53,7 @@ def last_steps(choose):
 
 def random_job(choose):
     steps = [choose.choice(ragged_steps(choose, at)) for at in range(choose.randint(1, 3))]
-    steps += [{"vocabulary": {"columns": name}} for name in ("x", "kind") if choose.random() < 0.4]
+    steps += [{"vocabulary": {"columns": name, "fit_on": "all"}} for name in ("x", "kind") if choose.random() < 0.4]
     inputs = choose.choice([{"input": "in"}, {"inputs": {"a": "in", "b": {"path": "in", "steps": ["number"]}}}])
     if choose.random() < 0.3:
         steps.append({"split": {"by": "id", "fractions": {"one": 0.5, "two": 0.5}}})

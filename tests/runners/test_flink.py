@@ -61,7 +61,7 @@ def hold_while_writing(cluster):
     return host, Gate(host.folder / "gate", STAGED_SHARD, let_through=1)
 
 
-@cases(("1.20", "main"), ("2.2", "events"))
+@cases(("1.20", "main"), ("2.2", "events"), ("2.2", "curate"))
 def test_the_cluster_writes_the_local_output(cluster, kind, job, start, check_output):
     start(job).succeed()
 

@@ -25,7 +25,9 @@ class Job:
     def __init__(self, folder, source, output=None, **settings):
         self.output = output or folder / "out"
         self.file = folder / "job.yaml"
-        self.file.write_text(json.dumps({**self.keys(str(source), **settings), "output": str(self.output)}))
+        keys = self.keys(str(source), **settings)
+        arguments = keys["output"] if isinstance(keys.get("output"), dict) else {}
+        self.file.write_text(json.dumps({**keys, "output": {**arguments, "path": str(self.output)}}))
 
     def start(self, install, *options, **variables):
         return install.start(
@@ -49,7 +51,7 @@ class MainJob(Job):
 
 
 class EventsJob(Job):
-    """The manual's recipe: CSV, a vocabulary, grouping, negatives and two branches."""
+    """The manual's recipe: CSV, a k-core, a split by last events, a vocabulary, grouping and three branches."""
 
     @staticmethod
     def write_input(folder, install):
@@ -89,7 +91,22 @@ class TextJob(Job):
         return {"input": {"path": source, "columns": ["content"]}, "steps": steps}
 
 
-JOBS = {"main": MainJob, "events": EventsJob, "text": TextJob}
+class CurateJob(TextJob):
+    """The manual's recipe: bad rows, quality rules, duplicates, a test set, and two formats."""
+
+    @staticmethod
+    def write_input(folder, install):
+        for kind in ("crawl", "forum", "exam"):
+            make_data(install, kind, folder / kind, 1000)
+
+    def keys(self, source):
+        text = (CHECKOUT / "configs" / "curate.yaml").read_text().replace("sample/", f"{source}/")
+        recipe = yaml.safe_load(text.replace("openai-community/gpt2", str(self.tokenizer)))
+        del recipe["dead_letters"]  # they name the input's path
+        return recipe
+
+
+JOBS = {"main": MainJob, "events": EventsJob, "text": TextJob, "curate": CurateJob}
 
 
 def make_data(install, kind, folder, rows, files=FILES):
