@@ -99,8 +99,8 @@ def _text_bytes(array: pa.Array) -> np.ndarray:
     if not len(array):
         return np.zeros(0, np.int64)
     dtype = np.int32 if array.type in (pa.string(), pa.binary()) else np.int64
-    offsets = np.frombuffer(array.buffers()[1], dtype, array.offset + len(array) + 1)[array.offset :]
-    return _unless_null(array, offsets[1:] - offsets[:-1])
+    offsets: np.ndarray = np.frombuffer(array.buffers()[1], dtype, array.offset + len(array) + 1)[array.offset :]
+    return _unless_null(array, np.diff(offsets))
 
 
 def _unless_null(array: pa.Array, sizes: Indices) -> Indices:

@@ -51,10 +51,10 @@ def _binned(starts: Floats, counts: Indices, least_shift: int) -> pa.Table:
     words = ordered_words(pa.array(starts, pa.float64()))
     differing = words[1:] ^ words[:-1]
 
-    def begins(shift: int) -> NDArray[np.bool_]:
-        return differing >= np.uint64(1 << shift)
+    def has_few_bins(shift: int) -> bool:
+        return bool(np.count_nonzero(differing >> np.uint64(shift)) < MAX_BINS)
 
-    shift = bisect_left(range(64), True, least_shift, key=lambda shift: np.count_nonzero(begins(shift)) < MAX_BINS)
-    firsts = np.flatnonzero(np.append(True, begins(shift))[: len(starts)])
+    shift = bisect_left(range(64), True, least_shift, key=has_few_bins)
+    firsts = np.flatnonzero(np.append(True, differing >> np.uint64(shift) != 0)[: len(starts)])
     totals = np.diff(offsets_of(counts)[np.append(firsts, len(starts))])
     return pa.table({"start": starts[firsts], "count": totals, "shift": np.full(len(firsts), shift, np.int8)})

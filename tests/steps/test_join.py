@@ -16,7 +16,7 @@ from beam_tensor.errors import TensorError
 from beam_tensor.plan.routing import redistribute_here, redistribute_inputs
 from beam_tensor.plan.run_here import whole
 from beam_tensor.steps.join.broadcast import FindMatches, GatherOther, TakeMatches, WholeOther
-from beam_tensor.steps.join.by_range import AddMatches, MatchInRanges, ReturnHome
+from beam_tensor.steps.join.by_range import OTHER, ROWS, AddMatches, Box, MatchInRanges, ReturnHome
 from beam_tensor.steps.join.sides import PackOther
 from beam_tensor.steps.join.step import JoinStep
 
@@ -40,15 +40,16 @@ def by_broadcast(rows, other, on="k", **arguments):
     return whole((take.apply(find.apply(chunk, gathered), gathered) for chunk in chunks_of(rows, "rows")), "").table
 
 
-def matched_in_ranges(rows, other, options):
-    sides = {"the rows": chunks_of(rows, "rows"), "other": packed(other, options)}
-    return redistribute_inputs(MatchInRanges(options, None), sides, CUT, lambda chunk: chunk)
+def matched_in_ranges(rows, other, options, watch=lambda chunk: chunk):
+    sides = {ROWS: chunks_of(rows, "rows"), OTHER: packed(other, options)}
+    boxed = {side: list(map(Box(side), chunks)) for side, chunks in sides.items()}
+    return redistribute_inputs(MatchInRanges(options), boxed, CUT, watch)
 
 
 def by_exchange(rows, other, on="k", **arguments):
     options = JoinStep("other", on, **arguments).options
-    returned = redistribute_here(ReturnHome(Facts()), matched_in_ranges(rows, other, options), CUT)
-    return whole(map(AddMatches(options), returned), "").table
+    returned = redistribute_here(ReturnHome(), matched_in_ranges(rows, other, options), CUT)
+    return whole(map(AddMatches(options, Facts()), returned), "").table
 
 
 @pytest.fixture(params=[by_broadcast, by_exchange])
@@ -171,6 +172,14 @@ def test_columns_keep_their_types_and_marks(join):
     assert result.select(["k", "x"]).equals(rows, check_metadata=True)
     assert result.select(["e", "l"]).to_pydict() == {"e": [None, [5, 6]], "l": [None, ["p"]]}
     assert result.field("l").metadata == {b"a": b"b"}
+
+
+@pytest.mark.parametrize("wide", [0, 1])
+def test_the_tensors_of_one_side_take_no_room_in_the_rows_of_the_other(wide):
+    sides, sent = [{"k": np.arange(100)}, {"k": np.arange(100)}], []
+    sides[wide] = {"k": [-1], "tensor": pa.array([[0] * 200], pa.list_(pa.int8(), 200))}
+    matched_in_ranges(*sides, JoinStep("other", "k").options, lambda chunk: sent.append(chunk.table) or chunk)
+    assert sum(table.nbytes for table in sent if ROWS in table.schema.names) < 100 * 100
 
 
 def test_a_list_of_keys_to_keep_or_leave_out_may_have_repeats(join):

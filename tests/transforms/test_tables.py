@@ -66,6 +66,26 @@ def test_plain_tables_are_joined_with_a_pcollection_in_each_split():
     assert rows == [row | ITEMS.to_pylist()[row["item"]] for row in EVENTS[:10].to_pylist()]
 
 
+def test_both_methods_give_plain_tables_the_same_order_and_keep_count_of_padded_items():
+    for out, broadcast in {"copied": True, "exchanged": False}.items():
+        with pipeline(SMALL_CHUNKS) as p:
+            rows = p | beam.Create([EVENTS[:40]]) | bt.Pad("x", 3) | bt.Select(["id", "item", "x"])
+            _ = rows | bt.Join("items", "item", how="semi", broadcast=broadcast) | bt.WriteTensors(out)
+    assert read_rows("copied") == read_rows("exchanged")
+    assert read_manifest("copied")["report"] == read_manifest("exchanged")["report"]
+    assert read_manifest("exchanged")["report"]["items_padded"] == 40
+
+
+def test_each_join_of_a_chain_gets_its_own_pcollection():
+    def build(p):
+        items, wide = (p | name >> bt.ReadSequences(name) for name in ("items", "wide"))
+        first = bt.Join(items, "item", broadcast=True)
+        second = bt.Join(wide | bt.Select({"item": "b"}), "item", how="semi", broadcast=True)
+        return p | bt.ReadSequences("events") | (first | second) | bt.ToRows()
+
+    assert [row["item"] for row in collect(build)] == [5] * 3
+
+
 def test_rows_in_windows_are_joined_where_they_are():
     def build(p):
         tables = p | beam.Create([EVENTS[:2]]) | beam.WindowInto(beam.window.FixedWindows(5))

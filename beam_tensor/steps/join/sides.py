@@ -48,7 +48,7 @@ class PackOther(RowStage):
         chunk = chunk.with_table(chunk.table.append_column(_MATCHED, pa.array(np.ones(len(chunk), bool))))
         values = with_columns(chunk, chunk.table.select([*added, _MATCHED])).table
         values = conform(values, unify([("", values.schema), ("", pa.schema([]))]))  # lets every column be null
-        packed = pa.table({OTHER_KEYS: _as_struct(keys), OTHER_VALUES: _as_struct(values)})
+        packed = pa.table({OTHER_KEYS: as_struct(keys), OTHER_VALUES: as_struct(values)})
         return replace(chunk.with_new_rows(packed if is_whole.all() else packed.filter(is_whole)), tally=Counter())
 
 
@@ -98,5 +98,5 @@ def _check_ids(ours: pa.Field, theirs: pa.Field) -> None:
         )
 
 
-def _as_struct(table: pa.Table) -> pa.Array:
+def as_struct(table: pa.Table) -> pa.Array:
     return pa.StructArray.from_arrays([combined(column) for column in table.columns], fields=list(table.schema))

@@ -10,7 +10,7 @@ from beam_tensor.chunks.facts import Facts
 from beam_tensor.errors import TensorError
 from beam_tensor.steps.group.gap import Gap, read_gap
 from beam_tensor.steps.join.broadcast import FindMatches, GatherOther, TakeMatches
-from beam_tensor.steps.join.by_range import AddMatches, MatchInRanges, OpenJoin, ReturnHome
+from beam_tensor.steps.join.by_range import OTHER, ROWS, AddMatches, Box, MatchInRanges, ReturnHome
 from beam_tensor.steps.join.options import JoinOptions
 from beam_tensor.steps.join.sides import PackOther
 from beam_tensor.steps.planner import Fitted, Planner, Rows, holds_rows
@@ -56,7 +56,9 @@ class JoinStep(Step):
         self.drops_rows, self.label = how != "left", ", ".join(options.keys)
 
     def operations(self, planner: Planner, rows: Any) -> Rows | Mapping[str, Rows]:
-        other = planner.aside("other").run(planner.input("other"), [PackOther(self.options)])
+        if not (other := planner.input("other")).facts.is_finite:
+            raise TensorError("Join: `other` is unbounded or in windows. Give it a bounded input in the global window.")
+        other = planner.aside("other").run(other, [PackOther(self.options)])
         splits: Mapping[str, Rows] = rows if isinstance(rows, Mapping) else {"": rows}
         gathered = None
         if any(self._broadcasts(split.facts, other.facts, planner.chunk_bytes) for split in splits.values()):
@@ -76,10 +78,10 @@ class JoinStep(Step):
         if gathered is not None:
             stages = (stage(options, other.facts.empty_chunk()) for stage in (FindMatches, TakeMatches))
             return planner.zip_all(rows, [(stage, gathered) for stage in stages])
-        rows = planner.run(rows, [OpenJoin()])
-        sides = {"the rows": rows, "`other`": other}
-        matched = planner.exchange(sides, MatchInRanges(options, rows.facts.empty_chunk()))
-        return planner.run(matched, [ReturnHome(rows.facts), AddMatches(options)])
+        # The rows have a stage to themselves first, because a step's first stage counts what comes in.
+        sides = {"the rows": planner.run(rows, [Box(ROWS)]), "`other`": planner.aside("box").run(other, [Box(OTHER)])}
+        matched = planner.exchange(sides, MatchInRanges(options))
+        return planner.run(matched, [*[ReturnHome()] * rows.facts.has_order, AddMatches(options, rows.facts)])
 
 
 def _read_tolerance(tolerance: Any) -> Gap:
