@@ -1,14 +1,22 @@
 """What `beam-tensor run --dry-run` prints."""
 
+import re
+
 from beam_tensor.arrow.limits import format_bytes
 from beam_tensor.arrow.sizes import fixed_row_bytes, rows_vary
 from beam_tensor.chunks.facts import Facts
+from beam_tensor.chunks.tally import UNLISTED
 from beam_tensor.cli.display import column_facts, plural, short_path, show
 from beam_tensor.job.planning import PlannedJob
 from beam_tensor.plan.explain import Stage, stages_of
-from beam_tensor.plan.graph import Node
+from beam_tensor.plan.graph import Node, upstream
+from beam_tensor.plan.operations.exchange import Exchange
+from beam_tensor.plan.operations.map import Map
+from beam_tensor.plan.operations.sinks import DeadLetters
 from beam_tensor.plan.operations.sources import Read
 from beam_tensor.plan.passes import optimise
+from beam_tensor.steps.number import Sorting
+from beam_tensor.steps.step import Step
 
 _UNKNOWN = "known only after the run"
 
@@ -37,18 +45,31 @@ def _stored(source: Node) -> list[tuple[str, str]]:
 
 
 def _stage_lines(number: int, stage: Stage) -> list[tuple[str, str]]:
-    lines = [f"{node.op.label}: {node.op.action}" for node in stage.nodes]
+    lines = [f"{node.op.label}: {_action(node)}" for node in stage.nodes]
     if stage.trips:
         lines[0] += f", in {_spill([stage])}"
     return [("" if index else f"stage {number}", line) for index, line in enumerate(dict.fromkeys(lines))]
+
+
+def _action(node: Node) -> str:
+    op = node.op
+    if isinstance(op, Map) and not isinstance(op.stage, Step):  # one of a step's several stages
+        return re.sub(r"(?<!^)(?=[A-Z])", " ", op.stage_name).lower()
+    if isinstance(op, Exchange) and op.account.step == UNLISTED:
+        verb = "sort" if isinstance(op.stage, Sorting) else "number"
+        are_dropped = any(isinstance(each.op, DeadLetters) for each in upstream([node]))
+        return f"{verb} the dropped rows" if are_dropped else f"{verb} rows"
+    return op.action
 
 
 def _spill(stages: list[Stage]) -> str:
     trips, sizes = sum(stage.trips for stage in stages), [stage.spilled for stage in stages if stage.trips]
     if not trips:
         return "none"
-    size = "" if None in sizes else f" of about {format_bytes(sum(filter(None, sizes)))}{' in all' * (trips > 1)}"
-    return plural(trips, "trip") + size
+    if not (known := sum(filter(None, sizes))):
+        return plural(trips, "trip")
+    estimate = "more than" if None in sizes else "about"
+    return f"{plural(trips, 'trip')} of {estimate} {format_bytes(known)}{' in all' * (trips > 1)}"
 
 
 def _describe(facts: Facts, estimate: str) -> list[tuple[str, str]]:

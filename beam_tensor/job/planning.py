@@ -24,6 +24,7 @@ from beam_tensor.steps.attachment import Attachment
 from beam_tensor.steps.concat import ConcatStep
 from beam_tensor.steps.fitting import Fit
 from beam_tensor.steps.tokenize.tokenizer import stored_name
+from beam_tensor.storage.labels import without_hash
 from beam_tensor.storage.outputs.destination import Destination
 from beam_tensor.storage.store import absolute
 
@@ -70,7 +71,7 @@ def plan_job(
         builder = replace(builder, planner=partial(StoredPlanner, stored=StoredOutput.open(job.fitted).load))
     graph, sources, joined = _Graph(builder, keeps_dropped=made.dead_letters is not None), {}, {}
     for name, (source, steps) in made.inputs.items():
-        sources[name] = read(builder, source.step_call, f"{name} {source.step_call.label}".strip())
+        sources[name] = read(builder, source.step_call, f"{name} {without_hash(source.step_call.label)}".strip())
         scope = f"inputs/{name}"
         good = graph.without_bad_rows(sources[name], source, name)
         if (rows := graph.extend({scope: good}, steps, scope).get(scope)) is None:
@@ -98,7 +99,7 @@ def plan_job(
     )
     description, members = made.describe(), [*paths.values(), *graph.dropped.values()]
     with at(job.output.place):
-        sink = sink_node(destination, members, output.step_call.label, builder.settings)
+        sink = sink_node(destination, members, without_hash(output.step_call.label), builder.settings)
     input_schemas = {name: input_schema(source) for name, source in sources.items()}
     tokenizers = [each.step.tokenizer for each in made.all_steps if hasattr(each.step, "tokenizer")]
     files = {stored_name(tokenizer.name): send(tokenizer.attachment) for tokenizer in tokenizers}

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from beam_tensor.chunks.cutting import ROW_OVERHEAD, Cut
 from beam_tensor.chunks.facts import Facts, Positions
-from beam_tensor.chunks.tally import UNLISTED
 from beam_tensor.plan.account import Account
 from beam_tensor.plan.copies import with_copies_tracked
 from beam_tensor.plan.graph import Need, Node
@@ -25,7 +24,7 @@ class Exchange(Staged):
 
     @property
     def action(self) -> str:
-        return "number rows" if self.account.step == UNLISTED else "move rows"
+        return "move rows"
 
     def facts(self, *inputs: Facts) -> Facts:
         before = self._before(*inputs)
