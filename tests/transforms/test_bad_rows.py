@@ -84,7 +84,8 @@ def test_dead_letters_of_a_read_in_python(tmp_path):
     assert (letter["source_line"], letter["record"], "number of cells" in letter["why"]) == (3, "2", True)
 
 
-def test_bad_rows_leave_the_tokens_of_the_others_as_they_were(tokenizer):
+def test_bad_rows_leave_the_tokens_of_the_others_as_they_were(tokenizer, monkeypatch):
+    monkeypatch.setattr("beam_tensor.steps.tokenize.tokenizing._RUN_BYTES", 32)
     table = pa.table({"p": ["a", "b", "<s>", "cd", "long prompt"], "t": ["hi", None, "x", "hi hi hi hi", "b"]})
     options = {"prompt_column": "p", "max_length": 6}
     kept = TokenizeStep("t", tokenizer, bad_rows="drop", **options)(Chunk(table))

@@ -120,12 +120,13 @@ class Tokenizing(Step, RowStage):
         require_columns(self.name, self._sources, chunk.table.schema.names)
         self._check_types(chunk.table.schema)
         self._kept_columns(chunk.table)  # refuses a name that is taken before any work is done
-        runs, faults = [], list[RowError]()
-        for start, run in self._runs(chunk.table):
-            faults += (RowError(start + fault.row, fault.problem, fault.mend) for fault in run.faults)
+        runs, faults, start = [], list[RowError](), 0
+        for run in self._runs(chunk.table):
+            faults += run.faults
             if faults and not self.drops_rows:
                 raise faults[0]
-            runs.append(_good_rows(run))
+            runs.append(_good_rows(run, start))
+            start += len(run.lengths)
         chunk = drop_bad_rows(chunk, faults) if self.drops_rows else chunk
         result = self._kept_columns(chunk.table)
         lengths, made = _joined(runs, "lengths", np.int64), []
@@ -157,8 +158,8 @@ class Tokenizing(Step, RowStage):
         if self._makes_types:
             yield TYPES_COLUMN, _joined(runs, "types", np.int8), {marks.PAD_ID: "0"}
 
-    def _runs(self, table: pa.Table) -> Iterator[tuple[int, Encoded]]:
-        """Encode the rows a run at a time, and yield each run after its first row. Filler rows get no tokens."""
+    def _runs(self, table: pa.Table) -> Iterator[Encoded]:
+        """Encode the rows a run at a time. Faults name the table's rows, and filler rows get no tokens."""
         is_real = np.ones(len(table), bool)
         if marks.has_row_mask(table.schema):
             is_real = table.column(marks.ROW_MASK).to_numpy() != 0
@@ -168,13 +169,12 @@ class Tokenizing(Step, RowStage):
             real, rows = np.flatnonzero(is_real[start:end]), texts.slice(start, end - start)
             run = self._encode(rows if len(real) == len(rows) else take_rows(rows, real))
             yield (
-                start,
                 run._replace(
-                    faults=[RowError(real[fault.row], fault.problem, fault.mend) for fault in run.faults],
+                    faults=[RowError(start + real[fault.row], fault.problem, fault.mend) for fault in run.faults],
                     lengths=_spread(run.lengths, real, len(rows)),
                     truncated=_spread(run.truncated, real, len(rows)),
                     lacks_reasoning=_spread(run.lacks_reasoning, real, len(rows)),
-                ),
+                )
             )
 
     def _check_id(self, id: int) -> None:
@@ -182,11 +182,12 @@ class Tokenizing(Step, RowStage):
             raise TensorError(f"{self.name}: {self._dtype} cannot hold the token id {id}. Set `dtype` to int32.")
 
 
-def _good_rows(run: Encoded) -> Encoded:
+def _good_rows(run: Encoded, start: int) -> Encoded:
+    """Leave out the bad rows of a run, whose first row is the table's row `start`."""
     if not run.faults:
         return run
     rows = np.ones(len(run.lengths), bool)
-    rows[[fault.row for fault in run.faults]] = False
+    rows[[fault.row - start for fault in run.faults]] = False
     items = np.repeat(rows, run.lengths)
     kept = {"ids": items, "trained": items, "types": items, "lengths": rows, "truncated": rows, "lacks_reasoning": rows}
     parts = {name: part[kept[name]] for name, part in run._asdict().items() if name in kept and part is not None}
