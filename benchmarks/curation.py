@@ -218,7 +218,9 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--scratch", type=Path, default=Path(".cache/bench"))
-    parser.add_argument("--peers", type=Path, default=ROOT / ".venv-peers/bin/python", help="has rensa and datatrove")
+    parser.add_argument(
+        "--peers", type=Path, default=ROOT / ".venv-curators/bin/python", help="has rensa and datatrove"
+    )
     arguments = parser.parse_args()
     bench = Bench(arguments.scratch.resolve(), arguments.peers, arguments.scale, arguments.repeats)
     for name in arguments.parts:

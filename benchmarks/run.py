@@ -34,14 +34,16 @@ def machine() -> str:
 def printed_by(script: str, *arguments: object) -> Iterator[str]:
     """Run a benchmark that prints its own tables, in a fresh process."""
     command = [sys.executable, "-m", f"benchmarks.{script}", *map(str, arguments)]
-    yield from subprocess.check_output(command, text=True, env=os.environ | {"HF_HUB_OFFLINE": "1"}).splitlines()
+    # Those that tokenise download their tokenizer first.
+    offline = {} if script in ("serving", "iterating") else {"HF_HUB_OFFLINE": "1"}
+    yield from subprocess.check_output(command, text=True, env=os.environ | offline).splitlines()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="*", choices=PARTS, default=PARTS, help="the other parts keep their figures")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--scratch", type=Path, default=Path(".cache/bench"), help="needs about 50 GB")
+    parser.add_argument("--scratch", type=Path, default=Path(".cache/bench"), help="needs about 70 GB")
     arguments = parser.parse_args()
     scratch = arguments.scratch.resolve()
     scratch.mkdir(parents=True, exist_ok=True)
@@ -59,6 +61,11 @@ def main() -> None:
     runs["start"] = start(scratch)
     runs["kernels"] = printed_by("kernels")
     runs["loader"] = printed_by("loader", tokens(250_000).input_in(scratch), "--scratch", scratch)
+    common = ("--scratch", scratch, "--repeats", arguments.repeats)
+    for script in ("serving", "iterating", "streams", "tfrecord", "tables", "recommenders"):
+        runs[script] = printed_by(script, *common)
+    runs["curation"] = printed_by("curation", "near_dedup", "gopher", *common)
+    runs["curation-growth"] = printed_by("curation", "growth", *common)
     for part in arguments.only:
         results[part] = []
         results.setdefault("machines", {})[part] = f"`--repeats {arguments.repeats}`, {machine()}"

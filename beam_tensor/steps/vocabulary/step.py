@@ -173,7 +173,7 @@ class VocabularyStep(Fit[Encoder]):
         tally: Tally = Counter()
         for cells in columns:
             ids = np.zeros(0, np.int32) if encoder is None else encoder.ids_of(cells)
-            values, unknowns = np.count_nonzero(ids >= UNKNOWN_ID), np.count_nonzero(ids == UNKNOWN_ID)
+            values, unknowns = int(np.count_nonzero(ids >= UNKNOWN_ID)), int(np.count_nonzero(ids == UNKNOWN_ID))
             if encoder is not None and values:
                 self._require_counted(encoder)
             name = cells.field.name
