@@ -133,9 +133,8 @@ class _Case(beam.PTransform):
         self._way, self._example, self._saved = way, example, saved
 
     def expand(self, start):
-        for index, output in enumerate(leaves(self._way(start, self._example))):
-            _ = output | f"Save {index}" >> beam.Map(_save, str(self._saved), index)
-        return beam.pvalue.PDone(start.pipeline)
+        outputs = enumerate(leaves(self._way(start, self._example)))
+        return tuple(output | f"Save {index}" >> beam.Map(_save, str(self._saved), index) for index, output in outputs)
 
 
 def _save(element, folder, output):

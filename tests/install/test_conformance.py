@@ -26,10 +26,13 @@ def test_all_run_under_dill(expected, tmp_path):
 
 @pytest.fixture
 def interactive():
+    from apache_beam.runners.interactive import interactive_beam as ib
     from apache_beam.runners.interactive.interactive_runner import InteractiveRunner
     from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-    return beam.Pipeline(InteractiveRunner(FnApiRunner()))
+    p = beam.Pipeline(InteractiveRunner(FnApiRunner()))
+    ib.watch({"p": p})  # as it watches a notebook's variables
+    return p
 
 
 def test_all_run_in_interactive_beam(expected, interactive, tmp_path):

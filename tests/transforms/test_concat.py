@@ -51,7 +51,7 @@ def test_an_error_names_the_file_of_a_later_input(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "step", [bt.Shuffle(seed=1), bt.Report(), bt.MapTables(pa.table), None], ids=lambda step: str(step)
+    "step", [bt.Shuffle(seed=1), bt.Report(), bt.MapTables(pa.table) | bt.Number(), None], ids=lambda step: str(step)
 )
 def test_flattening_two_numberings_is_an_error_that_names_concat(sources, tmp_path, step):
     with pytest.raises(bt.TensorError, match="Join them with Concat"):
