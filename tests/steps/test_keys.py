@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from beam_tensor.steps.keys import HIGH, LOW, hash_keys, rank_hashes, rank_keys, receivers_of, sort_by_key
+from beam_tensor.steps.keys import HIGH, LOW, hash_keys, rank_hashes, rank_keys, sort_by_key
+from beam_tensor.steps.partitioning import receivers_by_hash
 
 # What a null is hashed as, where it is not told apart.
 NULL_WORD = 0x6E756C6CA5C3E197
@@ -68,6 +69,6 @@ def test_keys_are_ranked_by_their_hashes(columns):
 
 
 def test_receivers_get_even_ranges_of_hashes():
-    receivers = receivers_of(np.sort(hash_keys([pa.array(range(70_000))])[HIGH]), 7)
+    receivers = receivers_by_hash(np.sort(hash_keys([pa.array(range(70_000))])[HIGH]), 7)
     assert (np.diff(receivers) >= 0).all()
     assert np.bincount(receivers) == pytest.approx([10_000] * 7, rel=0.05)
