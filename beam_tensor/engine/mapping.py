@@ -16,10 +16,12 @@ from beam_tensor.engine.exchange.blocks import as_batch, read_block, read_chunk,
 from beam_tensor.engine.exchange.spool import Spool
 from beam_tensor.engine.late_cut import LateCut
 from beam_tensor.engine.lowered import Lowered, with_metrics
+from beam_tensor.engine.reading import reader_of
 from beam_tensor.engine.scope import Function, Outputs, Scope
 from beam_tensor.plan.account import Account
 from beam_tensor.plan.graph import Node
 from beam_tensor.plan.operations.map import Fetch, Map, Zip, map_chunk, with_tables
+from beam_tensor.plan.operations.sources import is_deferred
 from beam_tensor.steps.step import RowStage
 
 
@@ -44,7 +46,11 @@ def lower_zip(op: Zip, node: Node, scope: Scope, cut: LateCut, rows: Lowered, *f
     if scope.cache:
         scope = replace(scope, cache=replace(scope.cache, side_inputs_vary=False))
     function = cut.bind(_zip, stages, node.key, _pending_id(node))
-    outputs = _with_side_inputs(scope, node, rows.main, function, [AsIter(fetches)])
+    if is_deferred(node.inputs[0]):
+        read_first = partial(_on_read, reader_of(node.inputs[0]), function)
+        outputs = scope.map_tagged(rows.main, "Apply", read_first, Chunk, AsIter(fetches))
+    else:
+        outputs = _with_side_inputs(scope, node, rows.main, function, [AsIter(fetches)])
     plain.remove_after(outputs.control, spool, "RemoveBroadcast")
     return Lowered(outputs.main, (outputs.dead_letters,) * len(op.maps[-1].dead_letters))
 
@@ -88,6 +94,12 @@ def _hold(spool: Spool, chunk: Chunk) -> Iterator[bytes]:
 
 def _on_held(function: Callable[..., Iterable[Any]], block: bytes, *side_inputs: Any) -> Iterator[Any]:
     yield from function(read_chunk(block), *side_inputs)
+    yield Control(None)
+
+
+def _on_read(read: Function, function: Function, task: Any, *side_inputs: Any) -> Iterator[Any]:
+    for chunk in read(task):
+        yield from function(chunk, *side_inputs)
     yield Control(None)
 
 

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
@@ -59,18 +60,19 @@ class _Input:
 
 @dataclass(frozen=True)
 class _Work:
-    """A task, and the totals that every chunk carries."""
+    """A task, the totals that every chunk carries, and the cut that it was made for."""
 
     task: ReadTask
     rows: int
     size: int
     files: int
+    cut: Cut
 
 
 def lower_read(op: Read, node: Node, scope: Scope, cut: LateCut) -> Lowered:
     plan, plain = op.files, scope.uncached()
     remember_paths(scope.pipeline, op.paths)
-    input = _Input(node.key, op.paths, plan.options, PortableSchema(plan.schema), op.cut.chunk_bytes)
+    input = _input_of(node)
     packed = zlib.compress(pickle.dumps(plan.files))
     fits = len(packed) <= _MAX_PLAN_BYTES
     files: Files = partial(_unpack, packed) if fits else partial(_plan_again, input, _fingerprint(plan.files))
@@ -80,7 +82,19 @@ def lower_read(op: Read, node: Node, scope: Scope, cut: LateCut) -> Lowered:
         ranges = share(plain.map(start, "Ranges", partial(_ranges, input, files), ByteRange), "Share ranges")
         start = plain.group(plain.map(ranges, "Count", partial(_count, input), tuple[int, CountedRange]), "Counts")
     work = plain.map(start, "Plan", cut.bind(_counted_work if plan.rows is None else _work, input, files), _Work)
-    return Lowered(scope.map(share(work, "Share"), "Read", cut.bind(_read, input), Chunk))
+    tasks = share(work, "Share")
+    return Lowered(tasks if op.is_deferred else scope.map(tasks, "Read", reader_of(node), Chunk))
+
+
+def reader_of(node: Node) -> Callable[[Any], Iterator[Chunk]]:
+    """Return the function that turns one of a `Read`'s tasks into chunks."""
+    return partial(_read, _input_of(node))
+
+
+def _input_of(node: Node) -> _Input:
+    op = node.op
+    assert isinstance(op, Read)
+    return _Input(node.key, op.paths, op.files.options, PortableSchema(op.files.schema), op.cut.chunk_bytes)
 
 
 def lower_generate(op: Generate, node: Node, scope: Scope, cut: LateCut) -> Lowered:
@@ -128,14 +142,14 @@ def _work(input: _Input, files: Files, cut: Cut, _: bytes) -> Iterator[_Work]:
         FileSystems.report_source_lineage(printable(path))
     counted = files()
     rows, size = count_rows(counted), decoded_size(counted)
-    return (_Work(task, rows, size, len(counted)) for task in read_tasks(counted, cut))
+    return (_Work(task, rows, size, len(counted), cut) for task in read_tasks(counted, cut))
 
 
-def _read(input: _Input, cut: Cut, work: _Work) -> Iterator[Chunk]:
+def _read(input: _Input, work: _Work) -> Iterator[Chunk]:
     source = Source(input.paths, input.options.format, work.files)
     numbering = Numbering(input.id, work.rows, work.size / max(1, work.rows), sources=(source,))
     store = store_for(input.paths[0])
-    for chunk in read_task(store, work.task, input.schema.schema, input.options, numbering, cut):
+    for chunk in read_task(store, work.task, input.schema.schema, input.options, numbering, work.cut):
         count_in_metrics(chunk.tally)
         yield chunk
         progress.advance("read", len(chunk), numbering.rows)

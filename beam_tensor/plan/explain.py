@@ -7,6 +7,7 @@ from beam_tensor.plan.operations.exchange import Exchange, Scan
 from beam_tensor.plan.operations.lookup import Lookup
 from beam_tensor.plan.operations.map import Map, Zip
 from beam_tensor.plan.operations.regroup import Materialize, NumberPanes, Spread
+from beam_tensor.plan.operations.sources import is_deferred
 
 
 class Stage(NamedTuple):
@@ -35,6 +36,8 @@ def count_trips(node: Node, plan: Plan) -> int:
     op, facts = node.op, [input.facts for input in node.inputs]
     if isinstance(op, Exchange):
         return op.waits(*facts) + op.count_rounds(plan.settings, *facts)
+    if isinstance(op, Zip):
+        return int(not is_deferred(node.inputs[0]))
     if isinstance(op, Map):
         return int(bool(op.side_inputs))
-    return int(isinstance(op, Scan | Lookup | Zip | Spread | Materialize | NumberPanes))
+    return int(isinstance(op, Scan | Lookup | Spread | Materialize | NumberPanes))

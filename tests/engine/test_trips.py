@@ -90,6 +90,14 @@ def test_steps_that_are_piped_one_by_one_make_the_same_trips_and_all_are_read(so
     assert (trips(p), unread_rows(p)) == (expected, [])
 
 
+def test_a_read_that_waits_for_its_table_still_takes_a_later_grain(source, tmp_path):
+    other = write_input(tmp_path / "other", {"id": range(0, 400, 2), "half": range(200)})
+    with pipeline("--tensor_chunk_bytes=8000") as p:
+        _ = p | (bt.ReadSequences(source) | bt.Join(other, "id")) | bt.Batch(7) | bt.WriteTensors(tmp_path / "out")
+    assert trips(p) == 0
+    assert [row["half"] for row in read_rows(tmp_path / "out")] == [None if id % 2 else id // 2 for id in range(400)]
+
+
 def unread_rows(p):
     steps = leaves(p)
     read = {id(pcoll) for step in steps for pcoll in step.inputs}

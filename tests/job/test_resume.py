@@ -38,6 +38,7 @@ JOBS = {
     "cut by workers": {**MAIN, "input": {"path": "lines", "types": {"id": "int64", "x": "list<int32>"}}},
     "by key": {**MAIN, "steps": [{"dedup": {"by": "x"}}, {"group": {"by": "id"}}, BATCH]},
     "fitted": {**MAIN, "steps": [VOCABULARY, {"negatives": {"column": "no", "of": "x", "seed": 1}}, "shuffle"]},
+    "joined": {**MAIN, "steps": [{"join": {"other": "lines", "on": "id", "how": "semi"}}, "shuffle", BATCH]},
     "text": {**MAIN, "steps": [*TOKENIZE, {"mix": {"by": "odd", "weights": {0: 1, 1: 2}, "seed": 1}}]},
 }
 

@@ -13,6 +13,7 @@ from beam_tensor.plan.operations.fit import Fit
 from beam_tensor.plan.operations.map import Zip
 from beam_tensor.plan.passes import optimise
 from tests.planning import SETTINGS, job_plan, names, plan_of, source
+from tests.support import write_input
 from tests.tokenizing import write_tokenizer
 
 FILTER, SHUFFLE = {"filter": {"where": "id > 3"}}, {"shuffle": {"seed": 1}}
@@ -144,6 +145,16 @@ def test_fits_on_one_split_share_a_pass_and_each_split_waits_once():
     fits = [{name: {**arguments, "fit_on": "train"}} for step in (KINDS, SCALE) for name, arguments in step.items()]
     plan = optimise(plan_of([split, *fits]))
     assert (tables(plan, Fit), tables(plan, Zip)) == ([["a", "b"]], [["a", "b"]] * 2)
+
+
+def test_files_wait_for_a_table_that_does_not_depend_on_them(tmp_path):
+    events, items = (
+        write_input(tmp_path / "events", {"id": [1, 2]}),
+        write_input(tmp_path / "items", {"id": [1], "n": [5]}),
+    )
+    join = {"join": {"other": str(items), "on": "id"}}
+    jobs = [[join, batch(2)], [FILTER, join], [{"vocabulary": {"columns": "id"}}]]
+    assert [trips(optimise(job_plan({"input": str(events), "steps": steps}))) for steps in jobs] == [0, 3, 1]
 
 
 def test_passes_leave_their_input_alone_and_have_nothing_to_do_a_second_time():

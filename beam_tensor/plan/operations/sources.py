@@ -31,6 +31,11 @@ class Read(Source):
 
     paths: tuple[str, ...]
     files: ReadPlan
+    # Whether it gives only its tasks, which the `Zip` after it reads once the tables have come.
+    is_deferred: bool = False
+
+    def identity(self) -> Any:
+        return self.fingerprint, self.is_deferred
 
     @property
     def action(self) -> str:
@@ -106,6 +111,10 @@ class Load(Source):
 
     def facts(self, *inputs: Facts) -> Facts:
         return Facts(fitted=(self.table_name,))
+
+
+def is_deferred(rows: Node) -> bool:
+    return isinstance(rows.op, Read) and rows.op.is_deferred
 
 
 def load_table(path: str, restore: Callable[[pa.Table], pa.Table]) -> pa.Table:

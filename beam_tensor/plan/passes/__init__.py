@@ -9,6 +9,7 @@ from beam_tensor.plan.passes.merge_fits import merge_fits
 from beam_tensor.plan.passes.pad_after_the_move import pad_after_the_move
 from beam_tensor.plan.passes.push_grain_upstream import push_grain_upstream
 from beam_tensor.plan.passes.spread_costly_work import spread_costly_work
+from beam_tensor.plan.passes.wait_before_reading import wait_before_reading
 
 # Pruning needs no pass, since a plan holds only what its outputs read.
 PASSES = (
@@ -17,7 +18,8 @@ PASSES = (
     keep_costly_results,
     pad_after_the_move,
     add_numbering,
-    push_grain_upstream,  # last, because it needs to know every operation that cuts chunks
+    push_grain_upstream,  # needs to know every operation that cuts chunks
+    wait_before_reading,  # last, because nothing may come between a read and the stage that it is deferred to
 )
 
 
