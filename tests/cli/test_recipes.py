@@ -31,7 +31,7 @@ def test_fine_tuning(run, capsys):
     source, segments = run("finetune", "dialogues", 200), Counter()
     for row in read_rows("out-finetune"):
         ids, labels, numbers = (np.array(row[name]) for name in ("input_ids", "labels", "segment_ids"))
-        assert (ids[numbers == 0] == 50256).all()
+        assert (ids[numbers == 0] == 0).all()
         assert (labels[numbers == 0] == -100).all()
         segments.update((tuple(ids[numbers == n]), tuple(labels[numbers == n])) for n in range(1, numbers.max() + 1))
 

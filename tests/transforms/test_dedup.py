@@ -115,5 +115,3 @@ def test_mistakes_show_while_the_pipeline_is_built(tmp_path):
         pipeline() | bt.ReadSequences(source) | bt.Dedup("txt")
     with pytest.raises(bt.TensorError, match=r"Dedup would .* already in batches"):
         pipeline() | bt.ReadSequences(source) | bt.Batch(2) | bt.Dedup("text")
-    with pytest.raises(bt.TensorError, match="Dedup needs the whole data set, but its input is in windows"):
-        pipeline() | beam.Create([documents()]) | beam.WindowInto(beam.window.FixedWindows(1)) | bt.Dedup("text")

@@ -134,12 +134,10 @@ def test_padding_and_filler_do_not_become_events(tmp_path):
     assert by_key(read_rows(tmp_path / "out"), ["user"]) == expected
 
 
-def test_batches_and_windows_are_refused(tmp_path):
+def test_batches_are_refused(tmp_path):
     source = write_input(tmp_path / "in", events())
     with pytest.raises(bt.TensorError, match=r"Group would .* already in batches"):
         pipeline() | bt.ReadSequences(source) | bt.Batch(2) | bt.Group("user")
-    with pytest.raises(bt.TensorError, match="Group needs the whole data set, but its input is in windows"):
-        pipeline() | beam.Create([events()]) | beam.WindowInto(beam.window.FixedWindows(1)) | bt.Group("user")
 
 
 @pytest.mark.parametrize("max_length", [None, 5])

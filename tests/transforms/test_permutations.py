@@ -21,7 +21,7 @@ def column(out, name):
 
 def moves_rows(source, steps, *flags):
     graph = chain(pipeline(*flags), [bt.ReadSequences(source), *steps]).pipeline
-    return any(label.endswith(".Group") for label in graph.applied_labels)
+    return any(label.endswith("/Move") for label in graph.applied_labels)
 
 
 @pytest.mark.parametrize(
