@@ -21,6 +21,14 @@ BOUNDARIES = b"beam_tensor.boundaries"
 VOCABULARY = b"beam_tensor.vocabulary"
 # On ids that no vocabulary gave: "true" if 0, 1 and 2 are kept for padding, null and unknown all the same.
 RESERVES_IDS = b"beam_tensor.reserves_ids"
+# On integers that `Compute` made of such ids: "true". Which of them stand for null and unknown is no longer known.
+CHANGED_IDS = b"beam_tensor.changed_ids"
+# On what `Shift` made: "true". A 0 in it is no value, but says that there is nothing to predict.
+TARGETS = b"beam_tensor.targets"
+# On the `scored_column` of a split that also has the events of earlier splits: "true".
+SCORED = b"beam_tensor.scored"
+# On the lists that `Group` made of such a split: the name of that column.
+SCORED_BY = b"beam_tensor.scored_by"
 # On the lists that one `Group` made, whose entries belong to the same events: its key's columns, joined by commas.
 GROUP = b"beam_tensor.group"
 # On token ids: JSON with the tokenizer's `name` and `hash`, and the column of their `labels` or null.
@@ -59,7 +67,7 @@ def with_marks(field: pa.Field, marks: Mapping[bytes, str | None]) -> pa.Field:
 
 def of_items(field: pa.Field) -> dict[bytes, str]:
     """Return the marks that say what a column's items are, and so hold however those are laid out."""
-    of_layout = {*PADDING, BOUNDARIES, DERIVED, GROUP}
+    of_layout = {*PADDING, BOUNDARIES, DERIVED, GROUP, SCORED_BY}
     keys = {key for key in field.metadata or {} if key.startswith(b"beam_tensor.")} - of_layout
     return {key: field.metadata[key].decode() for key in sorted(keys)}
 

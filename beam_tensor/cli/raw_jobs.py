@@ -46,16 +46,13 @@ def _quoted(name: str) -> str:
 
 
 def _event_steps(columns: Mapping[str, str]) -> JobSteps:
-    """Each key's items, and the one after each. Its last two are held out, or whole keys if there is no time."""
+    """Each key's items, and the one after each. Its last two are held out."""
     key, item = columns["key"], columns["item"]
     target, scored = (f"next_{name}" if name in columns.values() else name for name in ("target", "scored"))
     shift: dict[str, Any] = {"columns": item} | ({"into": target} if target != "target" else {})
-    if "time" in columns:
-        order = {"by": key, "order_by": columns["time"]}
-        split = {**order, "last": {"valid": 1, "test": 1}, "scored_column": scored}
-        group, shift = {**order, "columns": [item, scored]}, shift | {"scored": scored}
-    else:
-        split, group = {"by": key, "fractions": _FRACTIONS}, {"by": key, "columns": [item]}
+    order = {"by": key, "order_by": columns["time"]}
+    split = {**order, "last": {"valid": 1, "test": 1}, "scored_column": scored}
+    group, shift = {**order, "columns": [item, scored]}, shift | {"scored": scored}
     steps: Steps = [{"split": split}, {"vocabulary": {"columns": item, "fit_on": "train"}}, {"group": group}]
     windows = {"columns": [item, target], "length": _HISTORY}
     latest = {**windows, "side": "left", "overflow": "truncate", "keep": "end"}

@@ -8,10 +8,14 @@ import pyarrow.compute as pc
 
 from beam_tensor.cli.text_shapes import Recognised, is_text
 
-# The most telling first.
+# Words in a column's name, the most telling first.
+KEYS = ("user", "customer", "visitor", "member", "account", "patient", "reviewer", "client", "uid", "session")
+ITEMS = ("item", "product", "movie", "article", "sku", "asin", "aid", "track", "song", "video", "book")
 _LABELS = ("clicked", "click", "is_click", "is_clicked", "converted", "label", "target", "y", "class")
 # Words in the name of a column of integers that are codes, and not amounts.
 _CODES = {"id", "uid", "code", "zip", "type", "category", "userid", "itemid"}
+# Words that mark codes only as the whole name, since `item_count` is an amount.
+_ENTITIES = {*KEYS, *ITEMS, "ad", "advertiser", "campaign", "site", "app", "device", "brand", "shop", "store"}
 _LEAST_FEATURES, MANY_ROWS = 6, 1000
 # A value this many standard deviations from the mean would swamp a model's other inputs.
 _OUTLIER = 10
@@ -42,7 +46,8 @@ def _is_plain(type: pa.DataType) -> bool:
 
 
 def _kind_of(name: str, column: pa.ChunkedArray) -> str:
-    is_code = pa.types.is_integer(column.type) and not _CODES.isdisjoint(words_in(name))
+    names_codes = name.lower().removesuffix("id") in _ENTITIES or name.lower() in _ENTITIES or _CODES & words_in(name)
+    is_code = pa.types.is_integer(column.type) and names_codes
     if is_code or is_text(column.type) or pa.types.is_boolean(column.type):
         return "categories"
     values = column.to_numpy().astype(np.float64)

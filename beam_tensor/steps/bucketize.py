@@ -19,7 +19,7 @@ from beam_tensor.chunks.cells import Cells, open_cells
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.errors import TensorError
 from beam_tensor.steps.fitting import Fit
-from beam_tensor.steps.ids import id_column
+from beam_tensor.steps.ids import id_column, require_no_targets
 from beam_tensor.steps.planner import Planner, Rows
 from beam_tensor.steps.quantiles import MAX_BINS, histogram_of, merge_histograms, quantile_intervals
 from beam_tensor.steps.step import RowStage
@@ -130,6 +130,7 @@ def _ids(cells: Cells, boundaries: NDArray[Any]) -> NDArray[np.int32]:
 
 
 def _with_ids(chunk: Chunk, cells: Cells, ids: NDArray[np.int32]) -> Chunk:
+    require_no_targets("Bucketize", cells.field)
     field, array = id_column(cells, ids, {marks.RESERVES_IDS: "true"})
     return chunk.with_table(chunk.table.set_column(chunk.table.schema.get_field_index(field.name), field, array))
 

@@ -14,13 +14,17 @@ from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.columns import NewColumn, arrange_columns, copy_of
 from beam_tensor.chunks.facts import Facts
 from beam_tensor.chunks.items import items_by_row
+from beam_tensor.chunks.joining import VOCABULARY_DIGEST
+from beam_tensor.chunks.padding import innermost
 from beam_tensor.chunks.tally import Fate, count_items
 from beam_tensor.errors import RowError, TensorError
 from beam_tensor.steps.expressions import Expression, evaluate_together
+from beam_tensor.steps.ids import holds_ids
 from beam_tensor.steps.step import RowStage, Step
 
 _SAMPLED_ROWS = 64
 _TOKEN_MARKS = (marks.PAD_ID, marks.OPENING_IDS, marks.CLOSING_IDS, marks.LABELS)
+_ID_MARKS = (marks.VOCABULARY, VOCABULARY_DIGEST, marks.RESERVES_IDS, marks.CHANGED_IDS, marks.TARGETS)
 
 
 class ComputeStep(Step, RowStage):
@@ -81,7 +85,22 @@ def _compute(name: str, expression: Expression, table: pa.Table, values: pa.Chun
         field = marks.with_marks(field, {key: marks.mark_of(table.field(source), key) for key in _TOKEN_MARKS})
     elif name in table.schema.names and is_sequence(values.type):  # labels that are changed are still labels
         field = marks.with_marks(field, {marks.LABELS: marks.mark_of(table.field(name), marks.LABELS)})
+    if pa.types.is_integer(innermost(values.type)):
+        field = marks.with_marks(field, _id_marks(expression, table.schema, is_sequence(values.type)))
     return NewColumn(field, values)
+
+
+def _id_marks(expression: Expression, schema: pa.Schema, is_list: bool) -> dict[bytes, str | None]:
+    """Return what `Shift` and the encoding steps must still know of the integers that an expression gives."""
+    read = [schema.field(column) for column in expression.columns_in(schema.names)]
+    kept: dict[bytes, str | None] = {}
+    if is_list:
+        kept[marks.SCORED_BY] = next(filter(None, (marks.mark_of(field, marks.SCORED_BY) for field in read)), None)
+    if (source := expression.source_of_items(schema, through_casts=True)) is not None:
+        return kept | {key: marks.mark_of(schema.field(source), key) for key in _ID_MARKS}
+    if any(holds_ids(field) or marks.mark_of(field, marks.CHANGED_IDS) for field in read):
+        kept[marks.CHANGED_IDS] = "true"
+    return kept
 
 
 def _continue_items(chunk: Chunk, name: str, column: NewColumn) -> Chunk | None:

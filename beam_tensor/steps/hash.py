@@ -15,7 +15,7 @@ from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.numeric_ids import require_distinct_ids
 from beam_tensor.errors import RowError, TensorError
 from beam_tensor.kernels.hashing import Words
-from beam_tensor.steps.ids import id_column
+from beam_tensor.steps.ids import id_column, require_no_targets
 from beam_tensor.steps.step import RowStage, Step
 from beam_tensor.steps.vocabulary.table import LEAST_ID, MOST_ID, NULL_ID, PADDING_ID
 from beam_tensor.steps.vocabulary.values import as_values
@@ -39,6 +39,7 @@ class HashStep(Step, RowStage):
         table, columns = chunk.table, [open_cells(self.name, chunk, name) for name in self.columns]
         if self.into is None:
             for cells in columns:
+                require_no_targets(self.name, cells.field)
                 field, array = id_column(cells, self._ids([cells]), {marks.RESERVES_IDS: "true"})
                 table = table.set_column(table.schema.get_field_index(field.name), field, array)
             return chunk.with_table(table)

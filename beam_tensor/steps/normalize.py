@@ -22,6 +22,7 @@ from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.errors import RowError, TensorError
 from beam_tensor.kernels.moments import SCALE, exact_sums
 from beam_tensor.steps.fitting import Fit
+from beam_tensor.steps.ids import require_no_targets
 
 # A summary takes 800 bytes for each.
 MAX_FEATURES = 65_536
@@ -105,6 +106,7 @@ class NormalizeStep(Fit[Scaling]):
 
     def apply(self, chunk: Chunk, scaling: Scaling | None) -> Chunk:
         cells = self._open(chunk)
+        require_no_targets(self.name, cells.field)
         if pa.types.is_null(cells.items.type):
             return chunk
         if (features := self._loaded_features if scaling is None else len(scaling.means)) not in (0, cells.features):

@@ -15,6 +15,7 @@ from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.facts import Facts
 from beam_tensor.chunks.tally import Fate
 from beam_tensor.errors import RowError, TensorError
+from beam_tensor.steps.ids import holds_ids
 from beam_tensor.steps.lists import open_lists
 from beam_tensor.steps.step import RowStage, Step
 from beam_tensor.steps.vocabulary.table import LEAST_ID
@@ -50,7 +51,8 @@ class ShiftStep(Step, RowStage):
         target = as_lists(
             items, lengths[rows], first.type if first.type.value_type == items.type else pa.list_(items.type)
         )
-        field = marks.with_marks(table.field(self.columns[0]), {marks.PAD_ID: None, marks.PAD_VALUE: None})
+        changes = {marks.PAD_ID: None, marks.PAD_VALUE: None, marks.SCORED_BY: None, marks.TARGETS: "true"}
+        field = marks.with_marks(table.field(self.columns[0]), changes)
         table = table.append_column(field.with_name(self.into).with_type(target.type), target)
         if self.scored is not None and self.scored not in self.columns:
             table = table.drop_columns(self.scored)
@@ -80,18 +82,32 @@ class ShiftStep(Step, RowStage):
         items = items.cast(pa.int32()) if pa.types.is_null(items.type) else items
         if not pa.types.is_integer(items.type):
             raise TensorError(f"Shift: column {field.name!r} holds {items.type}, not ids. Put Vocabulary first.")
+        self._require_known_targets(field)
         ids, is_target = items.fill_null(_NO_TARGET).to_numpy(), np.asarray(items.is_valid(), bool)
         if self.scored is not None:
             is_target = is_target & _flags(self.scored, lists[self.scored])
         follows = np.ones(len(ids), bool)
         follows[offsets_of(lengths)[:-1][lengths > 0]] = False
-        if marks.mark_of(field, marks.VOCABULARY) is not None or marks.mark_of(field, marks.RESERVES_IDS):
+        if holds_ids(field):
             is_target = is_target & (ids >= LEAST_ID)
         elif (is_lost := is_target & follows & (ids == _NO_TARGET)).any():
             row = int(np.searchsorted(offsets_of(lengths), is_lost.argmax(), side="right")) - 1
             fault = f"Shift: column {field.name!r} holds the id {_NO_TARGET}, which stands for no target"
             raise RowError(row, fault, "Put Vocabulary first, or add 1 to the ids with Compute.")
         return (ids * is_target)[follows], np.maximum(lengths - 1, 0)
+
+    def _require_known_targets(self, field: pa.Field) -> None:
+        if self.scored is None and (scored := marks.mark_of(field, marks.SCORED_BY)):
+            raise TensorError(
+                f"Shift: column {field.name!r} also holds the events of earlier splits, which must not be targets. "
+                f"Set `scored` to {scored!r}, and name that column in the `columns` of Group too."
+            )
+        if marks.mark_of(field, marks.CHANGED_IDS):
+            raise TensorError(
+                f"Shift: Compute has changed the ids in column {field.name!r}, so those of nulls and unknown values, "
+                "which must not be targets, cannot be told. Put Compute before the step that gave the ids, or after "
+                "Shift. Slices, list_filter() and casts may stay where they are."
+            )
 
 
 def _flags(name: str, lists: pa.Array) -> np.ndarray:

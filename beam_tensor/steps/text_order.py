@@ -33,11 +33,21 @@ _TIME = (
     rf"({_WEEKDAY})?({_DATE}|{_NAMED_DATE})(([T_:]|,? +(at )?)({_CLOCK}|\d\d){_ZONE}( \d{{4}})?)?"
     rf"|({_CLOCK}|\d{{8}}T\d{{4,6}}){_ZONE}"
 )
-NUMBER_OR_TIME = rf"(?i)^\s*({_NUMBER}|{_TIME})\s*$"
+# Any other spelling: short groups of digits, and at most one year or whole date. Ids have letters or longer groups.
+_SEPARATOR = r"[-/.,:_ T年月日時时分秒]"
+_NAME = rf"({_MONTH}|(mon|tue|wed|thu|fri|sat|sun)[a-z]*|[ap]\.?m)"
+_GAP = rf"({_SEPARATOR}|{_NAME}|st|nd|rd|th|at|of|h)+"
+_SHORT, _LONG = r"\d{1,2}", r"(\d{4}|\d{8})"
+_GROUPS = (
+    rf"({_NAME}({_GAP})?)?(({_SHORT}{_GAP})+({_SHORT}|{_LONG})|{_LONG}{_GAP}{_SHORT})({_GAP}{_SHORT})*"
+    rf"(:\d\d[.,]\d+)?({_GAP})?{_ZONE}"
+)
+NUMBER_OR_TIME = rf"(?i)^\s*({_NUMBER}|{_TIME}|{_GROUPS})\s*$"
 YEAR_FIRST = r"^\d{4}([-/.]\d\d|$)"
 _FULL_CLOCK = rf"\d\d(:\d\d){{0,2}}([.,]\d+)?{_ZONE}"
 SORTS_AS_TEXT = (
     rf"^\s*(\+?[$€£]?[\d,]*\.?\d*%?|(\d{{4}}([-/.]W?\d\d){{1,2}}|\d{{4}}年\d\d月(\d\d日)?)([T_ ]{_FULL_CLOCK})?"
+    rf"|{_LONG}({_SEPARATOR}+\d\d)+([.,]\d+)?{_SEPARATOR}?{_ZONE}|\d\d[-_]\d\d"
     rf"|{_FULL_CLOCK}|\d{{8}}T\d+{_ZONE})\s*$"
 )
 MEND = (

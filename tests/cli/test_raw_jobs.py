@@ -5,6 +5,7 @@ from collections import defaultdict
 from itertools import groupby
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import beam_tensor as bt
@@ -83,11 +84,24 @@ def test_an_event_log_becomes_histories_with_their_next_items(suggested, tmp_pat
     assert bt.load_transform("out")(request)["item"].tolist() == [[0] * 49 + [5]]
 
 
-def test_an_event_log_without_times_holds_out_whole_users(suggested, tmp_path):
-    write_input(tmp_path / "in", {"user": [row // 2 for row in range(80)], "item": ["a", "b"] * 40})
-    train, test = suggested("in", split="train"), read_rows("out/test")
-    assert {(row["item"][-1], row["target"][-1]) for row in train + test} == {(3, 4)}
-    assert {row["user"] for row in train}.isdisjoint(row["user"] for row in test)
+@pytest.mark.parametrize("time", ["unixReviewTime", "created_at", "eventTimestamp", "unixtime", "reviewDate"])
+def test_a_time_that_sorts_is_preferred_to_text_and_to_a_duration(time):
+    columns = {"reviewerID": ["A"], "asin": ["B"], "time": ["12 5, 2012"], "watch_time": [30], time: [1354665600]}
+    assert recognise(pa.table(columns)).columns["time"] == time
+
+
+def test_integers_that_are_named_for_a_thing_are_codes():
+    columns = dict.fromkeys(["clicked", "item", "User", "adid", "item_count", "views", "paid"], (1, 1, 2))
+    assert recognise(pa.table(columns)).features["categories"] == ["item", "User", "adid"]
+
+
+def test_times_in_amazons_spelling_are_in_order_once_they_have_a_format(suggested, tmp_path):
+    days = {"d": "01 2, 2014", "b": "08 3, 2013", "a": "12 5, 2012", "c": "08 16, 2013"}
+    rows = (json.dumps({"user": 1, "item": item, "reviewTime": day}) for item, day in days.items())
+    (tmp_path / "log.jsonl").write_text("\n".join(rows))
+    (row,) = suggested("log.jsonl", "--settings", "{time_format: '%m %d, %Y'}", split="train")
+    assert (row["item"][-2:], row["target"][-2:]) == ([0, 3], [0, 4])
+    assert [entry["value"] for entry in pq.read_table("out/_fitted/item.parquet").to_pylist()] == ["a", "b"]
 
 
 @pytest.mark.parametrize("time", ["timestamp", "time_on_page"])
@@ -224,6 +238,8 @@ def test_the_job_for_a_published_shape_trains_on_the_answers_after_all_their_con
         ({"article": PROSE, "highlights": PROSE}, "how these texts go together"),
         ({"messages": [user("why"), {"role": "Ada", "content": "so"}]}, "who speaks as 'Ada'"),
         ({"messages": [user("why")]}, "no answers"),
+        ({"user": 1, "item": 2, "watch_time": 30}, "which column holds the events' times"),
+        ({"user": 1, "item": 2, "reviewTime": "12 5, 2012"}, "`time_format`"),
         ({"topic": "why", "completion": [assistant("so")]}, "which column holds the prompts"),
         ({name: [user("why"), assistant("so")] for name in ("left", "right")}, "which column holds the answers"),
     ],
@@ -286,10 +302,11 @@ def test_tokens_whose_labels_are_all_cut_off_are_dropped(suggested, tmp_path):
 
 
 def test_settings_mend_a_refused_input_and_go_into_the_job(suggested, tmp_path, capsys):
-    (tmp_path / "log.csv").write_text("1;a;3\n1;b;4\n")
+    (tmp_path / "log.csv").write_text("1;a;3\n1;b;4\n1;a;5\n1;b;6\n")
     assert execute(["inspect", "log.csv"]) == 1
     assert "--settings" in capsys.readouterr().err
-    (row,) = suggested("log.csv", "--settings", "{csv: {names: [user, item, price]}, types: {price: int8}}")
+    settings = "{csv: {names: [user, item, time]}, types: {time: int8}}"
+    (row,) = suggested("log.csv", "--settings", settings, split="train")
     assert (row["item"][-1], row["target"][-1]) == (3, 4)
 
 

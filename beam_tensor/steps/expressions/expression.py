@@ -51,9 +51,9 @@ class Expression:
         """Return the column whose name is the whole expression, if there is one."""
         return self.columns_in(schema.names)[0] if self._syntax.is_bare_column else None
 
-    def source_of_items(self, schema: pa.Schema) -> str | None:
+    def source_of_items(self, schema: pa.Schema, through_casts: bool = False) -> str | None:
         """Return the column of which the expression only picks items, as a slice does, if there is one."""
-        name = (self._syntax.source_of_items or "").lower()
+        name = ((self._syntax.source_of_values if through_casts else self._syntax.source_of_items) or "").lower()
         return next((column for column in self.columns_in(schema.names) if column.lower() == name), None)
 
     def made_bytes(self, table: pa.Table) -> np.ndarray | None:

@@ -33,6 +33,8 @@ class Syntax(NamedTuple):
     is_bare_column: bool
     names_decimal: bool
     source_of_items: str | None
+    # The same, where the items may also be cast.
+    source_of_values: str | None
 
 
 class _Function(NamedTuple):
@@ -55,14 +57,17 @@ def read_syntax(text: str) -> Syntax:
     is_bare_column = tree["class"] == "COLUMN_REF" and len(tree["column_names"]) == 1
     types = json.dumps([node.get("type_expr") for node in nodes]).upper()
     names_decimal = "DECIMAL" in types or "NUMERIC" in types
-    return Syntax(frozenset(columns), frozenset(parameters), is_bare_column, names_decimal, _source_of_items(tree))
+    sources = _source_of_items(tree), _source_of_items(tree, through_casts=True)
+    return Syntax(frozenset(columns), frozenset(parameters), is_bare_column, names_decimal, *sources)
 
 
-def _source_of_items(node: Node) -> str | None:
+def _source_of_items(node: Node, through_casts: bool = False) -> str | None:
     """Return the column whose items a tree only picks or joins others to, if it does."""
     while node["class"] != "COLUMN_REF":
         if node["type"] == "ARRAY_SLICE":
             node = node["children"][0]
+        elif through_casts and node["class"] == "CAST":
+            node = node["child"]
         elif function_of(node) in _KEEP_ITEMS and (arguments := arguments_of(node)):
             node = next((argument for argument in arguments if names_in(argument)), arguments[0])
         else:

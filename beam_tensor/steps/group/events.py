@@ -37,7 +37,11 @@ class Events(RowStage):
         chunk = without_filler(chunk)
         if options.null_keys == "drop":
             chunk = drop_rows(chunk, self._is_keyless(chunk.table), f"{' or '.join(options.by)} is null")
-        events = chunk.table.select(carried).append_column(KEY, _as_struct(chunk.table.select(options.by)))
+        events = chunk.table.select(carried)
+        if scored := next((field.name for field in schema if marks.mark_of(field, marks.SCORED)), None):
+            fields = [marks.with_marks(field, {marks.SCORED_BY: scored}) for field in events.schema]
+            events = pa.Table.from_arrays(events.columns, schema=pa.schema(fields, schema.metadata))
+        events = events.append_column(KEY, _as_struct(chunk.table.select(options.by)))
         if options.gives_dead_letters and options.min_length > 1:
             events = events.append_column(EVENT, _as_struct(chunk.table))
         return with_columns(chunk, events)

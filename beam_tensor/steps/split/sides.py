@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from beam_tensor.arguments import require_new_column
 from beam_tensor.arrow.ragged import Indices
+from beam_tensor.chunks import marks
 from beam_tensor.chunks.accounting import remove_rows
 from beam_tensor.chunks.chunk import PRIVATE, Chunk
 from beam_tensor.chunks.tally import Fate
@@ -37,7 +38,8 @@ class KeepSide(RowStage):
         stays = sides == self.side
         if self.scored_column is not None:
             require_new_column("Split", self.scored_column, table.schema.names, "Set `scored_column` to another name.")
-            table = table.append_column(self.scored_column, pa.array(stays))
+            field = pa.field(self.scored_column, pa.bool_(), metadata={marks.SCORED: "true"} if self.side else None)
+            table = table.append_column(field, pa.array(stays))
             stays = sides <= self.side
             if KEY_SIDES in table.schema.names:
                 stays &= (column_of(table, KEY_SIDES) & np.uint64(1 << self.side)) != 0

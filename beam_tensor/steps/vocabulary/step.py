@@ -21,7 +21,7 @@ from beam_tensor.chunks.numeric_ids import require_distinct_ids
 from beam_tensor.chunks.tally import Tally, count_details
 from beam_tensor.errors import TensorError
 from beam_tensor.steps.fitting import LINE, Fit
-from beam_tensor.steps.ids import id_column
+from beam_tensor.steps.ids import id_column, require_no_targets
 from beam_tensor.steps.partitioning import receivers_by_hash
 from beam_tensor.steps.planner import Fitted, Planner, Rows
 from beam_tensor.steps.vocabulary import table
@@ -209,11 +209,24 @@ class VocabularyStep(Fit[Encoder]):
     def _type_of(self, columns: Sequence[Cells]) -> pa.DataType:
         for cells in columns:
             require_distinct_ids(self.name, cells.field)
+            require_no_targets(self.name, cells.field)
+            if self.load is not None or self._loads_rows:
+                _require_unencoded(cells)
         types = [(f"column {c.field.name!r}", as_values(c.field, c.items[:0]).type) for c in columns]
         if pa.types.is_null(self._loaded_type):
             return shared_type(types)
         shared_type([*types, ("the vocabulary", self._loaded_type)])
         return self._loaded_type
+
+
+def _require_unencoded(cells: Cells) -> None:
+    if marks.mark_of(cells.field, marks.VOCABULARY) is not None:
+        example = "[id + 0 FOR id IN items]" if cells.lists else "item + 0"
+        raise TensorError(
+            f"Vocabulary: column {cells.field.name!r} already holds the ids of a vocabulary, which the loaded one "
+            "would take for values. Read the raw data, or leave this step out. If the loaded one was fitted on such "
+            f"ids, first make plain numbers of them with Compute, as in `{example}`."
+        )
 
 
 def _blocks(cells: Cells) -> Iterator[tuple[int, pa.Array]]:
