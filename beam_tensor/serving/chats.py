@@ -21,9 +21,18 @@ class ChatRequestStep(TokenizeChatStep):
 
         return {has_tools: RequestWriter(writer) for has_tools, writer in super()._writers.items()}
 
+    def _read(self, value: Any, prompt: Any, tools: Any) -> Chat:
+        if value is None and prompt:  # the answer is yet to come
+            return super()._read(_as_messages(prompt), None, tools)
+        return super()._read(value, prompt, tools)
+
 
 class PromptRequestStep(ChatRequestStep):
     """For a request that has only the job's `prompt_column`, which may be a user's plain text."""
 
     def _read(self, value: Any, prompt: Any, tools: Any) -> Chat:
-        return super()._read([{"role": "user", "content": value}] if is_plain_text(value) else value, prompt, tools)
+        return super()._read(_as_messages(value), prompt, tools)
+
+
+def _as_messages(prompt: Any) -> Any:
+    return [{"role": "user", "content": prompt}] if is_plain_text(prompt) else prompt

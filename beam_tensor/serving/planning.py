@@ -92,7 +92,7 @@ class _Chain:
     ) -> None:
         for index, call in enumerate(calls):
             with at(call.place):
-                self._serve(call, any(each.name == "group" for each in [*calls[index + 1 :], *later]), mend)
+                self._serve(call, [*calls[index + 1 :], *later], mend)
 
     def add(self, to_rows: Callable[[Node], Node], to_events: Callable[[Node], Node] | None, words: set[Any]) -> None:
         is_shared = to_rows is to_events and self.rows == self.events
@@ -102,9 +102,9 @@ class _Chain:
             self.earlier.append(self.events)
             self.words.append(words)
 
-    def _serve(self, call: Call, shapes_history: bool, mend: str) -> None:
-        schema = self.rows.facts.schema
-        place = rules.Place(False, None if schema is None else set(schema.names))
+    def _serve(self, call: Call, later: Sequence[Call], mend: str) -> None:
+        schema, shapes_history = self.rows.facts.schema, any(each.name == "group" for each in later)
+        place = rules.Place(False, None if schema is None else set(schema.names), rules.answer_columns(later))
         arguments = _with_tokenizer(call.arguments, self.tokenizers)
         for_all = rules.serve(call.name, arguments, place, self.unmade)
         served = rules.serve(call.name, arguments, place._replace(shapes_history=shapes_history), self.unmade)

@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from beam_tensor.arrow.conform import plain_table
-from beam_tensor.arrow.records import fields_of, from_records
+from beam_tensor.arrow.records import UnfitRow, fields_of, from_records
 from beam_tensor.errors import RowError, TensorError
+from beam_tensor.serving.times import is_like_iso, read_times
 from beam_tensor.storage.inputs.options import ReadOptions
-from beam_tensor.storage.inputs.times import TEXTS, cast_times, holds_times
+from beam_tensor.storage.inputs.times import TEXTS, holds_times, with_text_for_times
 
 Columns = Mapping[str, Any]
 
@@ -85,18 +86,42 @@ class RequestReader:
             if name in self.json_columns and type in TEXTS:
                 return pa.array(map(_as_json, values.to_pylist() if is_arrow else values), type)
             if is_arrow and "struct<" not in str(type):  # a cast would leave out the fields that it does not know
-                return cast_times(name, values, type, self.options.time_patterns(name))
+                return read_times(name, values, type, self.options.time_patterns(name))
             values = values.to_pylist() if is_arrow else values
-            if holds_times(type) and "struct<" not in str(type):
-                return cast_times(name, pa.array(values), type, self.options.time_patterns(name))
+            if holds_times(type):
+                return self._times(values, name, type)
             if (plain := _plain_array(values, type)) is not None:
                 return plain
-            return from_records([{name: value} for value in values], pa.schema([field.with_nullable(True)])).column(0)
+            return _converted(values, field.with_nullable(True))
         except RowError as error:
             raise TensorError(f"{error.problem} (row {error.row} of the request). Mend the value.") from None
         except _FAILURES as error:
-            cause = str(error.__cause__ or error).rstrip(".")
-            raise TensorError(f"Column {name!r} is {type}, and a value of the request does not fit: {cause}.") from None
+            raise TensorError(
+                f"Column {name!r} is {type}, and a value of the request does not fit: {_cause(error)}."
+            ) from None
+
+    def _times(self, values: Any, name: str, type: pa.DataType) -> pa.ChunkedArray:
+        patterns = self.options.time_patterns(name)
+        try:
+            given = _converted(values, pa.field(name, type)) if "struct<" in str(type) else pa.array(values)
+        except _FAILURES:
+            if is_like_iso(patterns):
+                raise
+            # As text, times of any kind and unit can share a column.
+            given = _converted(values, pa.field(name, with_text_for_times(type)))
+        return read_times(name, given, type, patterns)
+
+
+def _converted(values: Any, field: pa.Field) -> pa.ChunkedArray:
+    return from_records([{field.name: value} for value in values], pa.schema([field])).column(0)
+
+
+def _cause(error: BaseException) -> str:
+    """Leave out the mends of FromRows, whose arguments a transform does not have."""
+    cause = error.__cause__ or error
+    return (
+        cause.problem.replace("`schema`", "the job's input") if isinstance(cause, UnfitRow) else str(cause).rstrip(".")
+    )
 
 
 def _plain_array(values: Any, type: pa.DataType) -> pa.Array | None:

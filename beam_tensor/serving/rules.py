@@ -3,16 +3,18 @@
 A step without a rule runs as it is, provided that its stages keep all rows in place and read no positions.
 """
 
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from beam_tensor.job.catalog import step_class
+from beam_tensor.job.file import Call
 from beam_tensor.serving.batches import BucketAsOneBatch
 from beam_tensor.serving.chats import ChatRequestStep, PromptRequestStep
 from beam_tensor.serving.histories import GroupInMemory
 from beam_tensor.steps.step import Step
 
 Arguments = dict[str, Any]
+CHAT_COLUMNS = ("column", "prompt_column", "tools_column")
 
 
 class Place(NamedTuple):
@@ -20,6 +22,8 @@ class Place(NamedTuple):
     shapes_history: bool
     # The columns that the rows have here, if they are known.
     columns: Set[str] | None
+    # The columns that later steps tokenise as the answers to prompts. A request may lack them.
+    answers: Set[str] = frozenset()
 
 
 class Served(NamedTuple):
@@ -82,6 +86,16 @@ def _join(arguments: Arguments, place: Place) -> Served:
     return Served(None if arguments.get("how") in ("semi", "anti") else _without(arguments, "how"), is_vouched_for=True)
 
 
+def _select(arguments: Arguments, place: Place) -> Served:
+    listed, columns = arguments["columns"], place.columns
+    if columns is None or isinstance(listed, str):
+        return Served(arguments)
+    sources = listed if isinstance(listed, Mapping) else {name: name for name in listed}
+    answers = [source for name, source in sources.items() if name in place.answers]
+    lacking = {path for path in answers if not any(f"{path}.".startswith(f"{name}.") for name in columns)}
+    return Served(_without_columns(arguments, lacking) or arguments)
+
+
 def _tokenize(arguments: Arguments, place: Place) -> Served:
     if not _has_only_the_prompt(arguments, place):
         return Served(arguments)
@@ -109,6 +123,7 @@ RULES: Mapping[str, Callable[[Arguments, Place], Served]] = {
     "number": _only_in_histories,
     "pad": _pad,
     "permute": _permute,
+    "select": _select,
     "shuffle": _leave_out,
     "split": _split,
     "tokenize": _tokenize,
@@ -125,6 +140,27 @@ def serve(name: str, arguments: Arguments, place: Place, unmade: Set[str]) -> Se
     if served.arguments is None:
         return served
     return served._replace(arguments=_without_columns(served.arguments, unmade), make=served.make or step_class(name))
+
+
+def answer_columns(calls: Sequence[Call]) -> set[str]:
+    return {call.arguments["column"] for call in calls if call.arguments.get("prompt_column")}
+
+
+def is_only_tokenized(column: str, calls: Sequence[Call]) -> bool:
+    """Tell whether TokenizeChat is all that reads a column in serving, so that its JSON text would do as well."""
+    for index, call in enumerate(calls):
+        arguments, rule = call.arguments, RULES.get(call.name)
+        if call.name == "tokenize_chat":
+            is_used_up = not arguments.get("keep_text") or arguments.get("into") == column
+            if is_used_up and column in map(arguments.get, CHAT_COLUMNS):
+                return True
+            continue
+        shapes_history = any(later.name == "group" for later in calls[index:])
+        is_left_out = rule in (_leave_out, _split) or (rule is _only_in_histories and not shapes_history)
+        passes_it_on = rule is _select and not isinstance(arguments["columns"], Mapping)
+        if rule is _group or not (is_left_out or passes_it_on or column.lower() not in str(arguments).lower()):
+            return False
+    return True
 
 
 def _without(arguments: Arguments, *keys: str) -> Arguments:

@@ -23,7 +23,8 @@ from beam_tensor.plan.settings import Settings
 from beam_tensor.serving.answers import as_read_from_parquet, in_stored_types
 from beam_tensor.serving.artifacts import Artifacts
 from beam_tensor.serving.planning import ServingPlan, choose_input, plan_serving
-from beam_tensor.serving.requests import RequestReader, columns_of
+from beam_tensor.serving.requests import Columns, RequestReader, columns_of
+from beam_tensor.serving.rules import CHAT_COLUMNS, is_only_tokenized
 from beam_tensor.serving.running import Runner
 from beam_tensor.steps.fitting import UsesFitted
 from beam_tensor.storage.inputs.options import ReadOptions
@@ -31,7 +32,6 @@ from beam_tensor.storage.loader.arrays import Arrays, Column, DecodedRows, choos
 
 # Each set of columns that requests come with has a plan of its own.
 _PLANS_KEPT = 32
-_CHAT_COLUMNS = ("column", "prompt_column", "tools_column")
 
 
 def load_transform(path: str | os.PathLike[str], *, input: str | None = None, nulls: str = "error") -> "Transform":
@@ -92,8 +92,8 @@ class Transform:
             table = prepared.runner(reader.read(columns, prepared.schema))
             table = table if self._job.branches else in_stored_types(table, self._artifacts.manifest.decode_schema())
         else:
-            prepared = self._prepared(names)
-            table = prepared.runner(reader.read(columns, prepared.schema))
+            prepared, request = self._read(columns, names)
+            table = prepared.runner(request)
         if self._artifacts.manifest.format == "parquet":
             table = as_read_from_parquet(table)
         return DecodedRows(table, prepared.columns or self._columns_of(table.schema)).rows(0, len(table))
@@ -104,13 +104,28 @@ class Transform:
     def __repr__(self) -> str:
         return "\n  ".join([f"Transform of {self._artifacts.folder}", *self._lines])
 
+    def _read(self, columns: Columns, names: tuple[str, ...]) -> tuple[_Prepared, pa.Table]:
+        """Chats in another shape than those of the job's input are passed on as JSON text."""
+        prepared, reader, job = self._prepared(names), self._reader, self._job
+        try:
+            return prepared, reader.read(columns, prepared.schema)
+        except TensorError as error:
+            calls = [*(job.inputs[self._input].steps if self._input else ()), *job.steps, *job.serve]
+            chats = {name for name in names if name in reader.json_columns and is_only_tokenized(name, calls)}
+            schema = pa.schema(it.with_type(pa.string()) if it.name in chats else it for it in prepared.schema)
+            request = reader.read(columns, schema)
+            try:
+                return self._prepared(names, schema.serialize().to_pybytes()), request
+            except TensorError:
+                raise error from None
+
     def _make_reader(self) -> RequestReader:
         job = self._job
         source = job.inputs[self._input].source if self._input else job.input
         assert source is not None
         options = getattr(make(source).step, "options", None) or ReadOptions()
         chats = [call.arguments for call in job.all_steps if call.name == "tokenize_chat"]
-        json_columns = {chat[key] for chat in chats for key in _CHAT_COLUMNS if chat.get(key)}
+        json_columns = {chat[key] for chat in chats for key in CHAT_COLUMNS if chat.get(key)}
         return RequestReader(self._schemas.get(self._input), options, json_columns | set(options.json_columns))
 
     def _prepare(self, names: tuple[str, ...], inferred: bytes | None = None) -> _Prepared:

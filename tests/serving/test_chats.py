@@ -101,3 +101,34 @@ def test_an_output_that_stores_only_a_hash_serves_while_its_tokenizer_is_the_sam
         with_job(out, [chat_step(written, column="messages", tokenizer=str(write_tokenizer(tmp_path / "t", "words")))])
     transform = with_job(out, [chat_step(written, column="messages", tokenizer=str(written[0] / "moved"))])
     assert texts(written, transform({"messages": [[user("Why?")]]})) == [PROMPT]
+
+
+@pytest.mark.parametrize("columns", [["prompt", "answer"], {"prompt": "prompt", "answer": "text"}])
+def test_a_select_does_not_ask_for_the_answer_to_a_prompt(written, out, columns):
+    steps = [{"select": {"columns": columns}}, chat_step(written, column="answer", prompt_column="prompt")]
+    assert texts(written, with_job(out, steps)([{"prompt": "Why?"}])) == [PROMPT]
+
+
+def test_a_row_whose_answer_is_null_asks_for_one(written, out):
+    transform = with_job(out, [chat_step(written, column="answer", prompt_column="prompt")])
+    answer = transform({"prompt": ["Why?", "Why?"], "answer": [None, "So."]})
+    assert texts(written, answer) == [PROMPT, f"{PROMPT}So.<|end|>\n"]
+
+
+@pytest.mark.parametrize(
+    "chat",
+    [
+        [{"role": "user", "content": [{"type": "text", "text": "Why?"}]}],
+        [{"from": "human", "value": "Why?"}],
+        json.dumps([user("Why?")]),
+    ],
+)
+def test_a_chat_may_have_another_shape_than_the_input_had(written, out, chat):
+    steps = [{"filter": {"where": "len(messages) > 1"}}, chat_step(written, column="messages")]
+    assert texts(written, with_job(out, steps)({"messages": [chat, [user("Why?")]]})) == [PROMPT] * 2
+
+
+def test_a_chat_that_another_step_reads_must_have_the_shape_of_the_input(written, out):
+    steps = [{"compute": {"columns": {"turns": "len(messages)"}}}, chat_step(written, column="messages")]
+    with pytest.raises(bt.TensorError, match=r"the field 'from', which the job's input lacks\.$"):
+        with_job(out, steps)({"messages": [[{"from": "human", "value": "Why?"}]]})
