@@ -1,6 +1,7 @@
 """Reading an input outside a job."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from inspect import signature
 from typing import Any, TypeVar
@@ -12,6 +13,8 @@ from beam_tensor.storage.inputs.options import ReadOptions, read_options
 
 Settings = Mapping[str, Any]  # the keys of a job's input, beside its path
 _KEYS = list(signature(read_options).parameters)
+# The messages that blame one line of JSON.
+_BAD_LINE = re.compile(r"In line \d+, .*(remove that line|object on each line)")
 _Result = TypeVar("_Result")
 
 
@@ -30,6 +33,9 @@ def read_with_settings(read: Callable[[ReadOptions], _Result], settings: Setting
     try:
         return read(options)
     except TensorError as error:
+        if _BAD_LINE.search(str(error)) and not options.drops_bad_rows:
+            mend = "To go on without such lines, put `bad_rows` in `settings`: --settings '{bad_rows: drop}'."
+            raise TensorError(f"{error} {mend}") from error
         if any(f"`{key}`" in str(error) for key in _KEYS):
             raise TensorError(f"{error} Outside a job, such keys go in `settings` (--settings).") from error
         raise

@@ -14,9 +14,11 @@ from beam_tensor.storage.inputs.compression import codec_of, decompressed, suffi
 from beam_tensor.storage.inputs.counting import counted_here
 from beam_tensor.storage.inputs.formats import TEXT_SUFFIXES, reading
 from beam_tensor.storage.inputs.fragments import FileSource
+from beam_tensor.storage.inputs.json_files import ARRAY_OF_OBJECTS
 from beam_tensor.storage.inputs.listing import Listed
 from beam_tensor.storage.inputs.options import ReadOptions
 from beam_tensor.storage.inputs.plan import ReadPlan, count_rows, plan_files
+from beam_tensor.storage.inputs.shards import is_shard
 from beam_tensor.storage.store import Store
 
 _FIRST_BYTES = 1 << 20
@@ -24,7 +26,7 @@ _ROW_FORMATS = ("jsonl", "csv", "tsv", "json", "text")
 _ROW_SUFFIXES = (*TEXT_SUFFIXES, ".json", ".txt")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _WithStarts:
     """A store in which some files have given way to their decompressed starts."""
 
@@ -73,7 +75,10 @@ def _first_bytes(
     for file in listed:
         if size <= 0:
             break
-        is_text = options.format in _ROW_FORMATS if options.format else suffix_of(file.path) in _ROW_SUFFIXES
+        if options.format:
+            is_text = options.format in _ROW_FORMATS
+        else:  # an output's shard is read by the blocks in its manifest, so it must stay whole
+            is_text = suffix_of(file.path) in _ROW_SUFFIXES and not is_shard(FileSource(store, file.path, options))
         if is_text:
             with reading(file.path), decompressed(FileSource(store, file.path, options)) as text:
                 start = bytes(text.read(size + 1))
@@ -95,7 +100,7 @@ def _whole_rows(start: bytes, is_csv: bool, format: str | None) -> bytes:
     >>> _whole_rows(b'a\\n"b\\nc', True, None), _whole_rows(b'[{"a": 1}, {"a": 2}, {"a', False, None)
     (b'a\\n', b'[{"a": 1}, {"a": 2}]')
     """
-    if not is_csv and format != "text" and start.lstrip().startswith(b"[") and (array := _whole_objects(start)):
+    if not is_csv and format != "text" and ARRAY_OF_OBJECTS.match(start) and (array := _whole_objects(start)):
         return array
     end = start.rfind(b"\n") + 1
     quotes = start.count(b'"', 0, end) if is_csv else 0

@@ -6,12 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 import beam_tensor as bt
 from beam_tensor.cli.main import execute
 from beam_tensor.job.file import load_job
 from beam_tensor.storage import first_rows
+from beam_tensor.storage.outputs.formats import FORMATS
+from tests.storage.written import write_output
 from tests.support import read_manifest, read_rows, write_input
 
 JOB = """
@@ -169,3 +172,26 @@ def test_fitted_encodes_new_rows_with_the_values_of_an_earlier_output():
         bt.preview(job, [*flags, "--set", "steps.1.vocabulary.columns=id"])
     with pytest.raises(bt.TensorError, match="not a finished output"):
         bt.preview(job, ["--fitted", "in"])
+
+
+@pytest.mark.parametrize("first_bytes", [64, 1 << 20])
+@pytest.mark.parametrize("format", FORMATS)
+def test_an_output_of_any_format_can_be_previewed(tmp_path, monkeypatch, format, first_bytes):
+    monkeypatch.setattr(first_rows, "_FIRST_BYTES", first_bytes)
+    table = pa.table({"input_ids": pa.array([[row, 1] for row in range(300)], pa.list_(pa.int32(), 2))})
+    write_output(tmp_path / "in", table, format, shard_rows=100)
+    shown = bt.preview({"input": "in", "steps": [], "output": "out"}, rows=150)[-1].table
+    assert shown.to_pylist() == table[:150].to_pylist()
+
+
+@pytest.mark.parametrize("stray", ["[1]", "[INFO] started", '{"id": "cut'])
+def test_a_broken_first_line_can_be_dropped_and_inspect_says_how(monkeypatch, capsys, stray):
+    monkeypatch.setattr(first_rows, "_FIRST_BYTES", 64)
+    Path("a.jsonl").write_text(f"{stray}\n" + "".join(f'{{"id": {id}}}\n' for id in range(200)))
+    job = {"input": {"path": "a.jsonl", "bad_rows": "drop", "max_bad": 1}, "steps": [], "output": "out"}
+    ids = bt.preview(job, rows=20)[-1].table["id"].to_pylist()
+    assert ids == list(range(19))  # the bad row is one of the 20
+
+    assert execute(["inspect", "a.jsonl"]) != 0
+    assert "--settings '{bad_rows: drop}'" in " ".join(capsys.readouterr().err.split())
+    assert execute(["inspect", "a.jsonl", "--settings", "{bad_rows: drop}"]) == 0

@@ -10,6 +10,7 @@ import tempfile
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from beam_tensor.errors import TensorError
 from beam_tensor.storage.inputs.options import USUAL_QUOTE, CsvOptions
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ _NAME = rb'"?[A-Za-z_\x80-\xff][^,;\t|"\r\n]*"?'
 # Names with one kind of delimiter between them. pandas leaves the first one empty.
 _PLAIN_HEADER = re.compile(rb"(?:%b)?([,;\t|]) ?%b(?:\1 ?%b)*(?:[\r\n]|\Z)" % (_NAME, _NAME, _NAME))
 _ONE_PLAIN_COLUMN = re.compile(rb"%b[^,;\t|:]*" % _NAME)
+_FENCE = re.compile(rb"```\w* *")
 _EXCEL_HINT = re.compile(rb'"?sep=(.)"?[,;\t]*(?:\r\n?|\n)')
 # A spreadsheet fills up the lines of a title, and empty ones, with delimiters.
 _PADDED_TITLE = re.compile(r'\A(?:(?:"[^"\n]*"|[^,;\t|\n]*)[,;\t|]*\n)+')
@@ -68,6 +70,8 @@ def find_dialect(sample: bytes, start: int, options: CsvOptions, usual_delimiter
     if hint := _EXCEL_HINT.match(sample):
         sample, start, delimiter = sample[hint.end() :], start + hint.end(), delimiter or hint[1].decode("latin-1")
     first = _first_line(sample)
+    if _FENCE.fullmatch(first) and options.header is not False and not options.names:
+        raise TensorError("It starts with a Markdown fence (```). Remove that line and the one that closes it.")
     usual_cells = _cells(first, usual_delimiter)
     if usual_cells == len(options.names or ()) or (usual_delimiter == "\t" and usual_cells > 1):
         delimiter = delimiter or usual_delimiter

@@ -1,6 +1,7 @@
 """The two ways in which a file holds JSON objects: one on each line, or as the elements of one array."""
 
 import codecs
+import re
 from collections.abc import Generator
 from contextlib import closing
 
@@ -15,6 +16,8 @@ from beam_tensor.storage.inputs.json_keys import Malformed, Unfinished
 from beam_tensor.storage.inputs.text import PEEK_BYTES, BadLine, Run, TextFile
 
 _ARRAY = "array"
+# How one starts, unlike a stray line such as `[1]` or `[INFO] done`.
+ARRAY_OF_OBJECTS = re.compile(rb"\s*\[\s*(\{|$)")
 
 
 def find_layout(file: FileSource) -> str | None:
@@ -42,7 +45,7 @@ class JsonLines(TextFile):
             return "the file ends inside an object, so it may be cut short. If it is whole, add a newline at its end."
         if b"}\r{" in record:
             return "the objects are parted by carriage returns alone. End each line with a newline."
-        if record.startswith(b"[") and self.first_mark()[1] == b"[":
+        if ARRAY_OF_OBJECTS.match(record) and self.first_mark()[1] == b"[":
             return "there is an array. If the file is one array of objects, set `format` to json."
         return None
 

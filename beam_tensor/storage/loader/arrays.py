@@ -96,7 +96,8 @@ def check_array_names(fields: Iterable[pa.Field]) -> None:
     """Refuse columns among which a struct's `column.field` would hide another."""
     leaves = Counter(leaf for f in fields for leaf, _ in _convert(Column(f.name), f.name, pa.nulls(0, f.type)))
     if repeated := [leaf for leaf, count in leaves.items() if count > 1]:
-        raise TensorError(f"open_dataset: two arrays would be named {repeated[0]!r}. Leave one out of `columns`.")
+        mend = "Rename one with Select in the job, or leave it out of the `columns` of open_dataset."
+        raise TensorError(f"In a batch, two arrays would be named {repeated[0]!r}. {mend}")
 
 
 def gives_numbers(column: Column, type: pa.DataType) -> bool:
