@@ -27,7 +27,9 @@ def input_findings(store: Store, path: str, settings: Settings) -> dict[str, Any
     plan = read_with_settings(lambda options: plan_read(store, [absolute(path)], options, CHUNK_BYTES), settings)
     plan = counted_here(store, plan, CHUNK_BYTES)
     profiles = profile_input(store, plan)
-    groups, formats = _parallel_columns(profiles), sorted({file.format for file in plan.files})
+    groups = _parallel_columns(profiles)
+    # One reader takes both kinds of JSON file, and only an array has a layout.
+    formats = sorted({"json" if file.format == "jsonl" and file.layout else file.format for file in plan.files})
     source = {"path": path, **settings}
     if raw := recognise(planned_head(store, plan, _SAMPLE_ROWS, CHUNK_BYTES)):
         job = suggest_raw_job(source, raw, profiles, plan.rows or 0)

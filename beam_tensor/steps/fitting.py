@@ -40,6 +40,9 @@ class UsesFitted(RowStage, Generic[Prepared]):
     def check_fitted(self, schema: pa.Schema, rows: int) -> None:
         """Refuse a saved table by its footer."""
 
+    def check_reuse(self, facts: Facts) -> None:
+        """Refuse the rows that the step would have fitted on, where an earlier job's table takes that fit's place."""
+
     def restore(self, loaded: pa.Table) -> pa.Table:
         """Return a saved table as it was fitted, or refuse it."""
         return loaded

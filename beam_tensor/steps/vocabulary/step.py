@@ -118,6 +118,13 @@ class VocabularyStep(Fit[Encoder]):
         if self.max_size is not None and rows > self.max_size:
             raise TensorError(f"It has {rows:,} values, which all keep their ids. Raise `max_size` to at least that.")
 
+    def check_reuse(self, facts: Facts) -> None:
+        """Ids that this job gave are encoded again on purpose, as they were in the earlier one."""
+        if (empty := facts.empty_chunk()) is not None:
+            for cells in (open_cells(self.name, empty, name) for name in self.columns):
+                if marks.mark_of(cells.field, marks.VOCABULARY) not in facts.fitted:
+                    _require_unencoded(cells)
+
     def restore(self, loaded: pa.Table) -> pa.Table:
         is_text = loaded.schema.names == [LINE]
         return table.restore(table.from_lines(combined(loaded.column(LINE)), self._line_type) if is_text else loaded)
