@@ -87,12 +87,10 @@ def _job(source: Settings, job: JobSteps) -> str:
 
 def _lines(steps: Sequence[dict[str, Any]], indent: str) -> list[str]:
     entries = (entry for step in steps for entry in step.items())
-    return [f"{indent}- {name}: {_yaml(arguments, flow=True)}{_note(name, arguments)}" for name, arguments in entries]
+    return [f"{indent}- {name}: {_yaml(arguments, flow=True)}{_note(arguments)}" for name, arguments in entries]
 
 
-def _note(step: str, arguments: Mapping[str, Any]) -> str:
-    if step == "group" and "order_by" not in arguments:
-        return "  # in the input's order, as no column of times was found for order_by"
+def _note(arguments: Mapping[str, Any]) -> str:
     return "  # name your model's tokenizer" if "tokenizer" in arguments else ""
 
 

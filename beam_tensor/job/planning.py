@@ -68,7 +68,8 @@ def plan_job(
     """
     made, builder = _MadeJob(job), Builder(replace(settings, salt=key_of(settings.salt, versions())), send=send)
     if job.fitted is not None:
-        builder = replace(builder, planner=partial(StoredPlanner, stored=StoredOutput.open(job.fitted).load))
+        planner = partial(StoredPlanner, stored=StoredOutput.open(job.fitted).load, reuses=True)
+        builder = replace(builder, planner=planner)
     graph, sources, joined = _Graph(builder, keeps_dropped=made.dead_letters is not None), {}, {}
     for name, (source, steps) in made.inputs.items():
         sources[name] = read(builder, source.step_call, f"{name} {without_hash(source.step_call.label)}".strip())

@@ -79,11 +79,15 @@ class StoredPlanner(StepPlanner):
     """Gives a step a stored table wherever it would fit or load one that is saved with an output."""
 
     stored: Callable[[UsesFitted[Any], str, str, Settings], Node] = field(kw_only=True)
+    # Whether the tables were fitted by another job. Serving uses the job's own, which suit its rows.
+    reuses: bool = field(default=False, kw_only=True)
 
     def fit(self, estimator: Combiner, rows: Any, name: str | None, extended: Fitted | None = None) -> Fitted:
         if name is None:
             return super().fit(estimator, rows, name, extended)
         assert isinstance(estimator, UsesFitted)
+        if self.reuses:
+            estimator.check_reuse(rows.facts)
         return self._stored(estimator, name)
 
     def load(self, stage: UsesFitted[Any], path: str, name: str | None) -> Fitted:
