@@ -74,3 +74,12 @@ def test_a_loaded_vocabulary_refuses_ids_unless_they_are_made_plain_numbers():
     assert items([compute("item + 0"), again]) == [7, 7, 9, 8, 7]
     assert items([GROUP, compute("[id + 0 FOR id IN item]"), again]) == [[7, 7, 9, 8, 7]]
     assert bt.load_transform("twice")({"user": [1], "item": [3], "time": [0]})["item"].tolist() == [7]
+
+
+def test_a_job_with_fitted_refuses_its_own_output_but_not_the_ids_that_it_gives():
+    steps = [ENCODE, compute("item", "again"), {"vocabulary": {"columns": "again", "first_id": 7}}]
+    job = {"input": "in", "steps": steps, "output": "out"}
+    bt.run(job | {"output": "once"})
+    assert bt.preview(job | {"fitted": "once"})[-1].table["again"].to_pylist() == [7, 7, 9, 8, 7]
+    with pytest.raises(TensorError, match="already holds the ids"):
+        bt.preview(job | {"input": "once", "steps": [ENCODE], "fitted": "once"})
