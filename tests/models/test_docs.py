@@ -19,7 +19,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 def test_the_guide_to_language_models():
     require(SMOL)
-    for kind in ("dialogues", "text", "books", "pairs"):
+    for kind in ("dialogues", "text", "books", "pairs", "chats"):
         make_data.write(kind, Path("sample", kind), 20, files=1)
     follow(blocks(ROOT / "docs" / "language-models.md"), having=["transformers"])
 
