@@ -98,7 +98,7 @@ def test_load_dataset_opens_an_output_and_notices_when_it_is_replaced(tmp_path):
 def test_load_dataset_opens_splits_whatever_their_names_and_leaves_out_the_rest(tmp_path):
     out, names = tmp_path / "out", {"train": "train", "held-out": "held_out", "all": "all_"}
     steps = [
-        {"vocabulary": {"columns": "x"}},
+        {"vocabulary": {"columns": "x", "fit_on": "all"}},
         {"filter": {"where": "id > 3"}},
         {"split": {"by": "id", "fractions": {"train": 0.5, "held-out": 0.25, "all": 0.25}}},
     ]
