@@ -207,7 +207,7 @@ def _named(prefix: str, numbers: np.ndarray) -> pa.Array:
 
 
 def _offsets(lengths: np.ndarray) -> np.ndarray:
-    return np.cumulative_sum(lengths, include_initial=True).astype(np.int32)
+    return np.append(0, np.cumsum(lengths)).astype(np.int32)
 
 
 def _popular_ids(random: np.random.Generator, count: int, vocabulary: int) -> np.ndarray:

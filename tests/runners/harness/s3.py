@@ -63,8 +63,9 @@ class S3Server:
             return False
 
     def upload(self, folder, prefix):
-        for file in folder.iterdir():
-            self.client.upload_file(str(file), BUCKET, f"{prefix}/{file.name}")
+        for file in folder.rglob("*"):
+            if file.is_file():
+                self.client.upload_file(str(file), BUCKET, f"{prefix}/{file.relative_to(folder)}")
         return f"s3://{BUCKET}/{prefix}/"
 
     def names(self, prefix):
