@@ -80,7 +80,8 @@ def test_many_chunks_on_beam_give_what_one_does_in_memory(exchange, steps):
 def test_a_dead_letter_of_the_core_names_the_column_that_fell_short():
     write_input("in", pa.table({"user": list("aaabbc"), "item": [1, 2, 3, 1, 2, 1]}))
     core = bt.KCore({"user": 2, "item": 2}).with_dead_letters()
-    assert collect(lambda p: (p | bt.ReadSequences("in") | core).dropped | bt.ToRows()) == [
+    dropped = collect(lambda p: (p | bt.ReadSequences("in") | core).dropped | bt.ToRows())
+    assert sorted(dropped, key=lambda row: row["user"]) == [
         {"user": "a", "item": 3, "drop_reason": "its item is left with fewer than 2 rows"},
         {"user": "c", "item": 1, "drop_reason": "its user is left with fewer than 2 rows"},
     ]
