@@ -100,7 +100,7 @@ class CurateJob(TextJob):
             make_data(install, kind, folder / kind, 1000)
 
     def keys(self, source):
-        text = (CHECKOUT / "configs" / "curate.yaml").read_text().replace("sample/", f"{source}/")
+        text = (CHECKOUT / "configs" / "curate.yaml").read_text().replace("sample/", str(source).rstrip("/") + "/")
         recipe = yaml.safe_load(text.replace("openai-community/gpt2", str(self.tokenizer)))
         del recipe["dead_letters"]  # they name the input's path
         return recipe
