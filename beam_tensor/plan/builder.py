@@ -96,7 +96,13 @@ class Builder:
         for key in arguments:
             if key not in keys:
                 raise TensorError(f"{call.step.name}: {argument} has no key {key!r}. {suggest(str(key), keys)}")
-        rows = self.read(StepCall.of(ReadStep, **{"path": None, **arguments}), label).kept
+        read = StepCall.of(ReadStep, **{"path": None, **arguments})
+        if read.step.drops_rows:
+            raise TensorError(
+                f"{call.step.name}: {argument} cannot drop bad rows, because the report would not count them. "
+                f"Drop them in a job of their own, and give its output as `{argument}`."
+            )
+        rows = self.read(read, label).kept
         assert isinstance(rows, Node)
         return rows
 

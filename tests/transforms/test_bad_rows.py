@@ -122,3 +122,29 @@ def test_beam_yaml_gives_bad_rows_to_error_handling(tmp_path):
 def test_head_can_pass_over_bad_rows(tmp_path):
     (path := tmp_path / "in.jsonl").write_text('?\n{"a": 1}\n')
     assert bt.head(path, settings={"bad_rows": "drop"}).to_pylist() == [{"a": 1}]
+
+
+@pytest.mark.parametrize(
+    ("step", "argument", "arguments"),
+    [
+        ("join", "other", {"on": "text", "how": "anti"}),
+        ("decontaminate", "against", {"column": "text", "ngram": 2}),
+    ],
+)
+def test_the_input_of_a_step_cannot_drop_rows_uncounted(tmp_path, step, argument, arguments):
+    (rows := tmp_path / "in.jsonl").write_text('{"text": "one two"}\n{"text": "three four"}\n')
+    (other := tmp_path / "other.jsonl").write_text('?\n{"text": "one two"}\n')
+    dropping, clean, out = (
+        {"path": str(other), "bad_rows": "drop", "max_bad": 0.5},
+        tmp_path / "clean",
+        tmp_path / "out",
+    )
+
+    def run(value):
+        bt.run({"input": str(rows), "steps": [{step: {argument: value, **arguments}}], "output": str(out)})
+
+    with pytest.raises(TensorError, match=f"{argument} cannot drop bad rows"):
+        run(dropping)
+    bt.run({"input": dropping, "steps": [], "output": str(clean)})
+    run(str(clean))
+    assert read_rows(out) == [{"text": "three four"}]
