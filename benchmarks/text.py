@@ -71,7 +71,8 @@ def _command(tool: str, case: Case, input: Path, out: Path, tokenizer: Path) -> 
         pack = {"columns": "input_ids", "strategy": "concat", "segment_column": None, "position_column": None}
     else:
         tokenize = {"tokenize_chat": source}
-        pack = {"columns": ["input_ids", "labels"], "overflow": "split", "value": {"labels": -100}}
+        # The tokenizer's own pad id also ends each turn, so the counts could not tell the two apart.
+        pack = {"columns": ["input_ids", "labels"], "overflow": "split", "value": {"input_ids": 0}}
     steps = [tokenize, {"shuffle": {"seed": SEED}}, {"pack": {**pack, "length": LENGTH}}]
     program, *arguments = job_command(out.parent, {"path": str(input), "columns": [case.column]}, steps, out, "arrow")
     return [program if tool == TOOLS[0] else MODELS_PYTHON.with_name("beam-tensor"), *arguments]
