@@ -73,6 +73,8 @@ def _command(tool: str, case: Case, input: Path, out: Path, tokenizer: Path) -> 
         tokenize = {"tokenize_chat": source}
         # The tokenizer's own pad id also ends each turn, so the counts could not tell the two apart.
         pack = {"columns": ["input_ids", "labels"], "overflow": "split", "value": {"input_ids": 0}}
+        # TRL masks the first label of each piece later, in its collator.
+        pack["first_value"] = {"labels": None}
     steps = [tokenize, {"shuffle": {"seed": SEED}}, {"pack": {**pack, "length": LENGTH}}]
     program, *arguments = job_command(out.parent, {"path": str(input), "columns": [case.column]}, steps, out, "arrow")
     return [program if tool == TOOLS[0] else MODELS_PYTHON.with_name("beam-tensor"), *arguments]
