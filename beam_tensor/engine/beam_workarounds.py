@@ -4,9 +4,9 @@ import importlib
 import logging
 import sys
 
-_FALSE_ALARMS = {
-    # Logged on import, about BigQuery, wherever the gcp extra is not installed.
-    "root": "apitools not found",
+_FALSE_ALARMS: dict[str, str | tuple[str, ...]] = {
+    # Logged on import, about BigQuery and Beam's own TFRecord files, wherever their extras are not installed.
+    "root": ("apitools not found", "crcmod package not found"),
     # It says that in_memory workers do not run in parallel. They are threads, and our kernels release the GIL.
     "apache_beam.runners.portability.fn_api_runner.fn_runner": "If direct_num_workers is not equal to 1",
 }

@@ -132,9 +132,7 @@ with bt.make_pipeline(["--direct_num_workers=2"]) as p:
     p | beam.Create([1, 2]) | beam.Map(lambda _: threading.meeting.wait())
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    # Beam 2.72 prints a line of its own when it is imported without crcmod.
-    beam_alone = subprocess.run([sys.executable, "-c", "import apache_beam"], capture_output=True, text=True)
-    assert (result.returncode, result.stderr) == (0, beam_alone.stderr)
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 @pytest.mark.parametrize(
