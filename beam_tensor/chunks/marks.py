@@ -27,7 +27,7 @@ CHANGED_IDS = b"beam_tensor.changed_ids"
 TARGETS = b"beam_tensor.targets"
 # On the `scored_column` of a split that also has the events of earlier splits: "true".
 SCORED = b"beam_tensor.scored"
-# On the lists that `Group` made of such a split: the name of that column.
+# On the lists that `Group` made of such a split, and on what `Select` kept without that column: the column's name.
 SCORED_BY = b"beam_tensor.scored_by"
 # On the lists that one `Group` made, whose entries belong to the same events: its key's columns, joined by commas.
 GROUP = b"beam_tensor.group"

@@ -25,6 +25,7 @@ from beam_tensor.steps.step import RowStage, Step
 _SAMPLED_ROWS = 64
 _TOKEN_MARKS = (marks.PAD_ID, marks.OPENING_IDS, marks.CLOSING_IDS, marks.LABELS)
 _ID_MARKS = (marks.VOCABULARY, VOCABULARY_DIGEST, marks.RESERVES_IDS, marks.CHANGED_IDS, marks.TARGETS)
+_PROTOCOL_MARKS = (marks.TARGETS, marks.SCORED, marks.SCORED_BY)
 
 
 class ComputeStep(Step, RowStage):
@@ -86,21 +87,33 @@ def _compute(name: str, expression: Expression, table: pa.Table, values: pa.Chun
     elif name in table.schema.names and is_sequence(values.type):  # labels that are changed are still labels
         field = marks.with_marks(field, {marks.LABELS: marks.mark_of(table.field(name), marks.LABELS)})
     if pa.types.is_integer(innermost(values.type)):
-        field = marks.with_marks(field, _id_marks(expression, table.schema, is_sequence(values.type)))
-    return NewColumn(field, values)
+        field = marks.with_marks(field, _id_marks(expression, table.schema))
+    read = [table.field(column) for column in expression.columns_in(table.schema.names)]
+    return NewColumn(marks.with_marks(field, _protocol_marks(field, read)), values)
 
 
-def _id_marks(expression: Expression, schema: pa.Schema, is_list: bool) -> dict[bytes, str | None]:
+def _protocol_marks(made: pa.Field, read: list[pa.Field]) -> dict[bytes, str | None]:
+    """Return the marks that tell targets and context, which hold however an expression changes the values."""
+    kept: dict[bytes, str | None] = {}
+    if is_sequence(made.type):
+        kept[marks.SCORED_BY] = next(filter(None, (marks.mark_of(field, marks.SCORED_BY) for field in read)), None)
+        lists = [field for field in read if is_sequence(field.type)]
+        is_mask = pa.types.is_boolean(innermost(made.type))
+        if lists and not is_mask and all(marks.mark_of(field, marks.TARGETS) for field in lists):
+            kept[marks.TARGETS] = "true"
+    for replaced in (field for field in read if field.name == made.name):
+        kept |= {key: mark for key in _PROTOCOL_MARKS if (mark := marks.mark_of(replaced, key))}
+    return kept
+
+
+def _id_marks(expression: Expression, schema: pa.Schema) -> dict[bytes, str | None]:
     """Return what `Shift` and the encoding steps must still know of the integers that an expression gives."""
     read = [schema.field(column) for column in expression.columns_in(schema.names)]
-    kept: dict[bytes, str | None] = {}
-    if is_list:
-        kept[marks.SCORED_BY] = next(filter(None, (marks.mark_of(field, marks.SCORED_BY) for field in read)), None)
     if (source := expression.source_of_items(schema, through_casts=True)) is not None:
-        return kept | {key: marks.mark_of(schema.field(source), key) for key in _ID_MARKS}
+        return {key: marks.mark_of(schema.field(source), key) for key in _ID_MARKS}
     if any(holds_ids(field) or marks.mark_of(field, marks.CHANGED_IDS) for field in read):
-        kept[marks.CHANGED_IDS] = "true"
-    return kept
+        return {marks.CHANGED_IDS: "true"}
+    return {}
 
 
 def _continue_items(chunk: Chunk, name: str, column: NewColumn) -> Chunk | None:

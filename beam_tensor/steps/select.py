@@ -13,6 +13,7 @@ from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.columns import NewColumn, arrange_columns, copy_of
 from beam_tensor.chunks.facts import Facts
 from beam_tensor.errors import TensorError, suggest
+from beam_tensor.steps.scored import scored_column, with_context_marked
 from beam_tensor.steps.step import RowStage, Step
 
 
@@ -40,7 +41,11 @@ class SelectStep(Step, RowStage):
             raise TensorError(
                 f"Select: two columns would be called {repeated[0]!r}. Make `columns` a mapping from new name to old."
             )
-        return arrange_columns(self.name, chunk, dict(zip(names, (column for _, column in found), strict=True)))
+        selected = arrange_columns(self.name, chunk, dict(zip(names, (column for _, column in found), strict=True)))
+        if (scored := scored_column(chunk.table.schema)) and not scored_column(selected.table.schema):
+            # The events of earlier splits are still among the rows, and `Shift` must not make targets of them.
+            return selected.with_table(with_context_marked(selected.table, scored))
+        return selected
 
     def facts_after(self, facts: Facts, before: Facts) -> Facts:
         return replace(facts, size=facts.size and facts.size * max(map(self._paths.count, self._paths)))

@@ -100,7 +100,7 @@ class ShiftStep(Step, RowStage):
         if self.scored is None and (scored := marks.mark_of(field, marks.SCORED_BY)):
             raise TensorError(
                 f"Shift: column {field.name!r} also holds the events of earlier splits, which must not be targets. "
-                f"Set `scored` to {scored!r}, and name that column in the `columns` of Group too."
+                f"Set `scored` to {scored!r}, and name that column in the `columns` of Group and of any Select too."
             )
         if marks.mark_of(field, marks.CHANGED_IDS):
             raise TensorError(

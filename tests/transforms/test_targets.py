@@ -25,7 +25,17 @@ def compute(sql, name="item"):
     return {"compute": {"columns": {name: sql}}}
 
 
-@pytest.mark.parametrize("between", [[], [compute("target[-2:]", "target")]])
+CHANGES = ["target[-2:]", "[t * 2 FOR t IN target]", "target::FLOAT[]", "target[-1]", "[t * user FOR t IN target]"]
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        [],
+        *([compute(sql, "target")] for sql in CHANGES),
+        [compute("[t * 2 FOR t IN target]", "doubled"), {"select": {"columns": {"item": "item", "target": "doubled"}}}],
+    ],
+)
 @pytest.mark.parametrize(
     "step",
     [
@@ -38,6 +48,13 @@ def compute(sql, name="item"):
 def test_targets_are_not_encoded(step, between):
     with pytest.raises(TensorError, match="before Shift"):
         run_steps([GROUP, SHIFT, *between, step], LOG)
+
+
+@pytest.mark.parametrize("sql", ["len(target)", "item[:len(target)]", "[t > 0 FOR t IN target]"])
+def test_what_only_describes_the_targets_is_encoded(sql):
+    table = run_steps([GROUP, SHIFT, compute(sql, "x"), {"vocabulary": {"columns": "x"}}], LOG).table
+    assert table["target"].to_pylist() == [[10, 20, 0, 10]]
+    assert table["x"].to_pylist() in ([3], [[3, 3, 4, 1]], [[3, 3, 4, 3]])
 
 
 @pytest.mark.parametrize(
@@ -59,6 +76,24 @@ def test_ids_are_changed_before_they_are_encoded():
 def test_a_forgotten_scored_column_stops_the_job(columns, between):
     with pytest.raises(TensorError, match="Set `scored` to 'scored'"):
         in_memory([LAST, {"group": {**GROUP["group"], "columns": columns}}, *between, SHIFT])
+
+
+SELECT = {"select": {"columns": ["user", "item", "time"]}}
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [SELECT, GROUP],
+        [SELECT, {"compute": {"columns": {name: f"{name} + 1" for name in ("user", "item", "time")}}}, GROUP],
+        [SELECT, compute("time + 1", "next"), {"group": {"by": "user", "columns": ["next"]}}, compute("next")],
+        [compute("scored AND time > 0", "scored"), GROUP],
+        [GROUP, compute("item::VARCHAR[]"), {"hash": {"columns": "item", "buckets": 9}}],
+    ],
+)
+def test_context_is_not_forgotten_when_columns_are_dropped_or_replaced(steps):
+    with pytest.raises(TensorError, match="Set `scored` to 'scored'"):
+        in_memory([LAST, *steps, SHIFT])
 
 
 def test_a_loaded_vocabulary_refuses_ids_unless_they_are_made_plain_numbers():

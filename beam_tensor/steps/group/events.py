@@ -17,6 +17,7 @@ from beam_tensor.steps.event_order import is_missing, not_filler, require_order
 from beam_tensor.steps.group.options import EVENT, KEY, GroupOptions
 from beam_tensor.steps.keys import without_filler
 from beam_tensor.steps.number import sortable
+from beam_tensor.steps.scored import scored_column, with_context_marked
 from beam_tensor.steps.step import RowStage
 
 
@@ -38,9 +39,8 @@ class Events(RowStage):
         if options.null_keys == "drop":
             chunk = drop_rows(chunk, self._is_keyless(chunk.table), f"{' or '.join(options.by)} is null")
         events = chunk.table.select(carried)
-        if scored := next((field.name for field in schema if marks.mark_of(field, marks.SCORED)), None):
-            fields = [marks.with_marks(field, {marks.SCORED_BY: scored}) for field in events.schema]
-            events = pa.Table.from_arrays(events.columns, schema=pa.schema(fields, schema.metadata))
+        if scored := scored_column(schema):
+            events = with_context_marked(events, scored)
         events = events.append_column(KEY, _as_struct(chunk.table.select(options.by)))
         if options.gives_dead_letters and options.min_length > 1:
             events = events.append_column(EVENT, _as_struct(chunk.table))
