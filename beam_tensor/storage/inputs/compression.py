@@ -5,6 +5,7 @@ import lzma
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -19,10 +20,13 @@ _ZSTD_STEP_BYTES = 8 << 10
 USUAL_COMPRESSION = 5
 
 
+# Planning asks many times in a row about each file.
+@lru_cache(maxsize=64)
 def codec_of(path: str) -> str | None:
     return _CODECS.get(posixpath.splitext(path)[1].lower())
 
 
+@lru_cache(maxsize=64)
 def suffix_of(path: str) -> str:
     """
     >>> suffix_of("events.CSV.gz")

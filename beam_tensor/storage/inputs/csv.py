@@ -1,6 +1,6 @@
 """Reading CSV and TSV. There is no footer, so the cells are parsed to find the types that were not declared."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -31,21 +31,27 @@ def is_splittable(file: FileSource) -> bool:
 
 
 def describe(file: FileSource, fragment_bytes: int, map: ParallelMap) -> FileMetadata:
-    dialect = CsvLines(file).find_dialect()
-    text, options = CsvFile(file._replace(layout=dialect)), file.options
+    return describe_text(with_dialect(file), fragment_bytes, map)
+
+
+def with_dialect(file: FileSource) -> CsvFile:
+    return CsvFile(file._replace(layout=CsvLines(file).find_dialect()))
+
+
+def describe_text(text: CsvFile, fragment_bytes: int, map: ParallelMap) -> FileMetadata:
+    dialect, options = text.dialect, text.file.options
     names, start, _, unnamed = text.header
-    wanted = dict.fromkeys(filter(options.wants, names), pa.string())
-    found = {name: Evidence() for name in wanted if name not in options.declared_names}
+    found = dict.fromkeys(undeclared_names(text), Evidence())
     if not found:
         # The first rows show whether the header is one.
         first = (good_part(text, partial(text.cells, {}), run) for run in text.runs(start, PEEK_BYTES))
         has_rows = names and any(text.apply(partial(text.cells, {}), run) or bad_rows for run, bad_rows in first)
-        return FileMetadata(pa.schema((name, pa.null()) for name in names), None if has_rows else [], dialect)
+        return FileMetadata(schema_of(names, {}), None if has_rows else [], dialect)
 
     def examine_run(run: Run) -> tuple[Fragment, dict[str, Evidence]]:
-        run, bad_rows = good_part(text, partial(_check, text), run)
-        table = text.apply(partial(text.cells, wanted), run)
-        evidence = {name: examine(combined(table[name]), text.options.decimal) for name in found}
+        run, bad_rows = good_part(text, partial(check, text), run)
+        table = text.apply(partial(wanted_cells, text), run)
+        evidence = evidence_in(text, table, list(found))
         return Fragment(run.offset, 0, table.num_rows + bad_rows, table.get_total_buffer_size(), run.line), evidence
 
     fragments = []
@@ -56,8 +62,27 @@ def describe(file: FileSource, fragment_bytes: int, map: ParallelMap) -> FileMet
     empty = [
         name for name in names[len(names) - unnamed :] if options.columns is None and found.get(name) == Evidence()
     ]
-    fields = (found[name].as_field(name) if name in found else (name, pa.null()) for name in names if name not in empty)
-    return FileMetadata(pa.schema(fields), text.fragments(fragments, fragment_bytes), dialect)
+    schema = schema_of([name for name in names if name not in empty], found)
+    return FileMetadata(schema, text.fragments(fragments, fragment_bytes), dialect)
+
+
+def undeclared_names(file: CsvFile) -> list[str]:
+    """Return the wanted columns whose types have to be found."""
+    options = file.file.options
+    return [name for name in file.header.names if options.wants(name) and name not in options.declared_names]
+
+
+def wanted_cells(file: CsvFile, text: bytes) -> pa.Table:
+    return file.cells(dict.fromkeys(filter(file.file.options.wants, file.header.names), pa.string()), text)
+
+
+def evidence_in(file: CsvFile, cells: pa.Table, names: Sequence[str]) -> dict[str, Evidence]:
+    return {name: examine(combined(cells[name]), file.options.decimal) for name in names}
+
+
+def schema_of(names: Sequence[str], found: Mapping[str, Evidence]) -> pa.Schema:
+    """Return a schema of null types, whose fields carry the evidence to `settle`."""
+    return pa.schema(found[name].as_field(name) if name in found else (name, pa.null()) for name in names)
 
 
 def count(file: FileSource, begin: int, end: int | None, fragment_bytes: int) -> Sequence[Count]:
@@ -87,16 +112,15 @@ def read(
 ) -> Iterator[pa.Table]:
     text = CsvFile(file)
     parse = partial(_parse, text, {field.name: field.type for field in schema if field.name in text.header.names})
-    return only_rows(read_runs(text, partial(_check, text), parse, locator, piece_bytes // 2), skip, rows)
+    return only_rows(read_runs(text, partial(check, text), parse, locator, piece_bytes // 2), skip, rows)
 
 
-def _check(file: CsvFile, text: bytes) -> None:
+def check(file: CsvFile, text: bytes) -> None:
     """Refuse what is wrong with a record whatever the other records hold."""
     options = file.file.options
-    types = dict.fromkeys(filter(options.wants, file.header.names), pa.string())
-    file.cells(types, text)
+    wanted_cells(file, text)
     for field in map(options.as_stored, options.declared.schema):
-        if field.name in types:
+        if field.name in file.header.names and options.wants(field.name):
             _parse(file, {field.name: field.type}, text)
 
 

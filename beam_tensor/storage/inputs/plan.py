@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from beam_tensor.arrow.type_names import type_name
-from beam_tensor.errors import warn
+from beam_tensor.errors import TensorError, warn
 from beam_tensor.machine import cores
+from beam_tensor.storage.inputs import csv_batches
 from beam_tensor.storage.inputs.compression import USUAL_COMPRESSION, codec_of, suffix_of
 from beam_tensor.storage.inputs.formats import FORMATS, KEYED_FORMATS, TEXT_FORMATS, TEXT_SUFFIXES, format_of, reading
-from beam_tensor.storage.inputs.fragments import FileSource, Fragment, ParallelMap, merge_fragments
+from beam_tensor.storage.inputs.fragments import FileMetadata, FileSource, Fragment, ParallelMap, merge_fragments
 from beam_tensor.storage.inputs.listing import Listed, list_input, printable
 from beam_tensor.storage.inputs.options import SOURCE_FILE, SOURCE_ROW, Findings, ReadOptions
 from beam_tensor.storage.inputs.partitions import Partition, partition_of, partition_types
@@ -33,6 +34,7 @@ from beam_tensor.storage.store import Entry, Store, is_url
 _REMOTE_THREADS = 32
 _MAX_PARSING_THREADS = 8
 _SMALL_FILE_BYTES = 256 << 10
+_BATCH_FILES = 128
 # Parsing this much text on the launcher takes seconds.
 _LARGE_TEXT_BYTES = 1 << 30
 
@@ -53,6 +55,9 @@ class InputFile(NamedTuple):
     @property
     def text_bytes(self) -> int:
         return self.size * (USUAL_COMPRESSION if codec_of(self.path) else 1)
+
+
+_Opened = tuple[InputFile, FileMetadata | csv_batches.SmallFile]
 
 
 @dataclass(frozen=True)
@@ -119,8 +124,8 @@ def _describe_all(
         _parallel_map(_REMOTE_THREADS if is_remote else threads) as each_file,
         _parallel_map(threads) as each_run,
     ):
-        describe = partial(_describe, store, options, chunk_bytes, each_run)
-        for file, schema in (each_file if is_slow else map)(describe, listed):
+        opened = (each_file if is_slow else map)(partial(_open, store, options, chunk_bytes, each_run), listed)
+        for file, schema in _in_batches(opened, options, chunk_bytes):
             files.append(file)
             keys, has_rows = tuple(key for key, _ in file.partition), file.fragments != []
             has_all_names = file.fragments is not None or file.format not in KEYED_FORMATS
@@ -142,9 +147,7 @@ def _with_findings(plan: ReadPlan, findings: Findings) -> ReadPlan:
     return replace(plan, files=[file._replace(findings=findings) for file in plan.files])
 
 
-def _describe(
-    store: Store, options: ReadOptions, chunk_bytes: int, each_run: ParallelMap, listed: Listed
-) -> tuple[InputFile, pa.Schema]:
+def _open(store: Store, options: ReadOptions, chunk_bytes: int, each_run: ParallelMap, listed: Listed) -> _Opened:
     path, partition = listed.path, partition_of(listed, options)
     source = FileSource(store, path, options, tuple(key for key, _ in partition), size=listed.size)
     with reading(path):
@@ -153,15 +156,45 @@ def _describe(
             with source.open() as file:
                 source = source._replace(content=file.read())
         format = format_of(source)
-        schema, fragments, layout = FORMATS[format].describe(
-            source, chunk_bytes, each_run if listed.size > _SMALL_FILE_BYTES else map
-        )
-        # Some writers keep the partition's column in the file as well, with its real type.
-        partition = tuple((key, value) for key, value in partition if key not in schema.names)
+        file = InputFile(path, listed.size, stamp, format, partition, None)
+        if format == "csv" and listed.size <= csv_batches.MAX_FILE_BYTES:
+            return file, csv_batches.prepare(source, chunk_bytes)
+        return file, FORMATS[format].describe(source, chunk_bytes, each_run if listed.size > _SMALL_FILE_BYTES else map)
+
+
+def _in_batches(
+    opened: Iterator[_Opened], options: ReadOptions, chunk_bytes: int
+) -> Iterator[tuple[InputFile, pa.Schema]]:
+    for batch in _batches(opened):
+        described = csv_batches.describe([found for _, found in batch], chunk_bytes)
+        for (file, _), metadata in zip(batch, described, strict=True):
+            with reading(file.path):
+                file = _with_metadata(file, metadata, options, chunk_bytes)
+            yield file, metadata.schema
+
+
+def _batches(opened: Iterator[_Opened]) -> Iterator[list[_Opened]]:
+    batch: list[_Opened] = []
+    try:
+        for file in opened:
+            batch.append(file)
+            if len(batch) == _BATCH_FILES:
+                yield batch
+                batch = []
+    except TensorError:
+        yield batch  # An earlier file may have a fault too, and the first is the one to name.
+        raise
+    yield batch
+
+
+def _with_metadata(file: InputFile, metadata: FileMetadata, options: ReadOptions, chunk_bytes: int) -> InputFile:
+    schema, fragments, layout = metadata
+    # Some writers keep the partition's column in the file as well, with its real type.
+    partition = tuple((key, value) for key, value in file.partition if key not in schema.names)
     if fragments is not None:
-        added = sum(len(value or "") + 8 for _, value in partition) + options.source_columns * (len(path) + 12)
+        added = sum(len(value or "") + 8 for _, value in partition) + options.source_columns * (len(file.path) + 12)
         fragments = merge_fragments((f._replace(size=f.size + f.rows * added) for f in fragments), chunk_bytes)
-    return InputFile(path, listed.size, stamp, format, partition, fragments, layout), schema
+    return file._replace(partition=partition, fragments=fragments, layout=layout)
 
 
 @contextmanager

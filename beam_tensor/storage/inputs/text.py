@@ -93,6 +93,13 @@ class TextFile:
     def runs(self, begin: int, size: int, end: int | None = None, line: int = 0) -> Generator[Run, None, None]:
         """Yield runs of about `size` bytes, or of one longer record. `line` is that of the first run."""
         size, offset, held = min(max(1, size), _MAX_RUN_BYTES), begin, b""
+        content = self.file.content
+        if content is not None and len(content) - begin < size and self.is_seekable:
+            # Opening a stream would take most of the time that a small file needs.
+            offset = len(codecs.BOM_UTF8) if begin == 0 and content.startswith(codecs.BOM_UTF8) else begin
+            if held := content[offset:end]:
+                yield Run(offset, held, line)
+            return
         with self.opened_at(begin) as stream:
             left = math.inf if end is None else end - begin
             while more := stream.read(min(max(size, len(held) // 2), left)):
