@@ -5,10 +5,15 @@ from beam_tensor.steps.batch import BatchStep
 
 
 class Batch(Dropping):
-    """Group consecutive rows into batches of exactly `size`, with at most one short batch in the data set.
+    """Divide consecutive rows into batches of exactly `size` rows.
 
-    `remainder` says what becomes of that one: "keep" it, "drop" it, or "pad" it with filler rows and add a column
-    `row_mask`. Windowed or unbounded input leaves one remainder per window, or per pane if a trigger makes several.
+    Only the last batch can be short. In Beam's windows, each window has a last batch of its own, and so does each pane
+    of a trigger.
+
+    Args:
+        size: The number of rows in a batch.
+        remainder: Whether to "keep" the short batch, "drop" it, or "pad" it with filler rows. "pad" adds the column
+            `row_mask`, which is 0 on those rows.
     """
 
     __init__ = arguments_of(BatchStep)

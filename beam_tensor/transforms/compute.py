@@ -5,11 +5,11 @@ from beam_tensor.steps.compute import ComputeStep
 
 
 class Compute(Transform):
-    """Add or replace columns. It works on plain tables, on batches and in any window.
+    """Add or replace columns, using SQL expressions. It also works on batches and on streams.
 
     Args:
-        columns: A mapping from name to a DuckDB expression on one row's unpadded columns, such as
-            `{"size": "len(items)"}`. Every expression sees the row as it came in.
+        columns: A dict from each column's name to a DuckDB expression, such as `{"size": "len(items)"}`. Every
+            expression sees one row, as it came in. It cannot read a padded column.
     """
 
     __init__ = arguments_of(ComputeStep)

@@ -11,11 +11,14 @@ from beam_tensor.steps.concat import ConcatStep
 
 
 class Concat(Transform):
-    """Put data sets end to end, in the order given: `(first, second) | Concat()`.
+    """Put data sets end to end, in the order given, as in `(first, second) | Concat()`.
 
-    Columns are matched by name, numbers are widened, and a column that an input lacks is null there. Plain tables are
-    numbered first, each input by itself. The inputs must be bounded, in the global window and not yet batched.
-    With `source_column`, the inputs are a dict, and that column gets each row's key.
+    Columns are matched by name, and a column that one input lacks is null in its rows. Numbers of different types get a
+    type that holds them all. The inputs must be bounded, in the global window and not yet in batches.
+
+    Args:
+        label: The step's name in Beam's graph.
+        source_column: A new column that says which input each row came from. The inputs must then be a dict.
     """
 
     is_job_step = False

@@ -5,15 +5,16 @@ from beam_tensor.steps.decontaminate import DecontaminateStep
 
 
 class Decontaminate(Dropping):
-    """Drop each row that shares a run of words with a test set. A dead letter names the test item, and holds it.
+    """Drop each row that shares an n-gram of words with a test set.
 
-    Words are compared in lower case, without punctuation. Every worker holds the test set in memory. The rows may be
-    plain tables, and in any window.
+    Words are compared in lower case, without punctuation. The dead letter of a dropped row holds the test text that it
+    matched. Every worker keeps the test set in memory. It also works on streams.
 
     Args:
-        column: Text, chats or lists of ids.
-        against: The test set: a path, the arguments of `ReadSequences`, or a PCollection. Each text in it is an item.
-        ngram: The words in a run. A shorter item must match whole, and one of fewer than 8 words is then left out.
+        column: A column of texts, chats or lists of ids.
+        against: The test set, as a path, the arguments of `ReadSequences` or a PCollection.
+        ngram: The number of words in an n-gram. A test text with fewer words must match whole, and is ignored if it
+            also has fewer than 8.
     """
 
     __init__ = arguments_of(DecontaminateStep)

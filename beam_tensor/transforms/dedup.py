@@ -5,14 +5,15 @@ from beam_tensor.steps.dedup import DedupStep
 
 
 class Dedup(Dropping):
-    """Keep one row of each value. Rows stay in input order. A dead letter names the row that was kept.
+    """Keep one row for each distinct value of `by`. The rows that are kept stay in their order.
 
-    Values are compared by a hash of 128 bits. A null equals a null. In windows, it works on each window by itself.
+    Values are compared by a 128-bit hash, and a null equals a null. The dead letter of a duplicate names the row that
+    was kept. If the input is in Beam's windows, it works on each window separately.
 
     Args:
-        by: One column or several, of any type, lists too.
-        order_by: The columns that say which row is earlier. Ties, and all rows without it, go by input order.
-        keep: "start" for the earliest row, or "end" for the latest.
+        by: One column or several. They may have any type, including lists.
+        order_by: The columns that say which duplicate is earlier. Without them, and among ties, input order decides.
+        keep: "start" keeps the earliest duplicate, and "end" keeps the latest.
     """
 
     __init__ = arguments_of(DedupStep)

@@ -5,15 +5,16 @@ from beam_tensor.steps.new_column.fill import FillStep
 
 
 class Fill(Transform):
-    """Add a column with a constant tensor in each row. It works on plain tables and in any window.
+    """Add a column with a constant value, or replace the nulls of an existing column. It also works on streams.
 
     Args:
-        column: The new column; with `missing_only`, an existing one.
-        value: A scalar, or lists of the given shape. A float dtype gets the nearest value; others must hold it exactly.
-        shape: The shape of each row's tensor; with `like`, of each item.
-        dtype: The element type: a NumPy dtype, its name ("bfloat16" too) or Paddle's type number.
-        like: A column whose ragged shape is copied.
-        missing_only: Fill just the null rows. The column keeps its type, which gives the dtype and any fixed shape.
+        column: The name of the new column, or with `missing_only` of an existing one.
+        value: A scalar, or nested lists of the given shape. A float type stores the nearest value that it has, and any
+            other type must hold it exactly.
+        shape: The shape of each row's tensor. With `like`, it is the shape for each item.
+        dtype: A NumPy dtype, its name, "bfloat16", or Paddle's number for a type.
+        like: A list column whose shape is copied, so that there is a value for each of its items.
+        missing_only: Whether to fill only the null rows of an existing column, which keeps its type.
     """
 
     __init__ = arguments_of(FillStep)

@@ -5,14 +5,13 @@ from beam_tensor.steps.filter import FilterStep
 
 
 class Filter(Dropping):
-    """Keep the rows for which an SQL expression is true. Those for which it is false or null are dropped and counted.
+    """Keep the rows for which an SQL expression is true, and drop those for which it is false or null.
 
-    It works on plain tables and in any window, before batching.
+    It must come before batching. It also works on streams.
 
     Args:
-        where: A DuckDB expression on one row's unpadded columns, such as `"len(items) >= 3 AND kind <> 'view'"`.
-            Or rules, as a mapping from a name to an expression. They are tried in order, and a dropped row is counted
-            under the first that it fails.
+        where: A DuckDB expression on one row, such as `"len(items) >= 3 AND kind <> 'view'"`. It may also be a dict of
+            such rules by name. The report then counts each dropped row under the first rule that it fails.
     """
 
     __init__ = arguments_of(FilterStep)

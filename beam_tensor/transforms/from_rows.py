@@ -28,16 +28,16 @@ _TABLE_BYTES = 4 << 20
 
 
 class FromRows(Dropping):
-    """Gather dicts, `beam.Row`s, named tuples or dataclasses into plain Arrow tables.
+    """Turn dicts, `beam.Row`s, named tuples or dataclasses into tables that the other steps accept.
 
-    Each row keeps its event time, window and pane. Values are cast as by the `types` of `ReadSequences`.
+    Values are cast to the schema, as by the `types` of `ReadSequences`. Each row keeps its event time, window and pane.
 
     Args:
-        schema: A pyarrow schema, or a dict of types by column. Required unless the input has a Beam schema.
-            A field that a row lacks is null.
-        extra: What a field that the schema lacks causes: "error", or "ignore" to leave it out.
-        bad_rows: What a row that the schema cannot hold causes: "error", or "drop".
-        max_bad: The job stops if more than this share of the rows is dropped. It must be 1 in windows.
+        schema: A pyarrow schema, or a dict of types by column. It may be left out if the input has a Beam schema. A
+            field that a row lacks is null.
+        extra: What happens to a field that the schema lacks: "error" stops the job, and "ignore" leaves it out.
+        bad_rows: What happens to a row that does not fit the schema: "error" stops the job, and "drop" sets it aside.
+        max_bad: The job stops if more than this share of the rows is bad. In a stream or in windows it must be 1.
     """
 
     is_job_step, takes_rows = False, True

@@ -5,10 +5,16 @@ from beam_tensor.steps.hash import HashStep
 
 
 class Hash(Transform):
-    """Replace the values of `columns`, scalar or in lists, with one of `buckets` int32 ids from 3 up, by a fixed hash.
+    """Replace each value with an int32 id that a fixed hash chooses. Different values may share an id.
 
-    0 is padding, and 1 is null or NaN. 7, 7.0 and "7" get one id. With `into`, the columns stay, and that new column
-    has an id for each combination of their values. Another `seed` gives other ids. It works in any window.
+    Ids start at 3. Id 0 is kept for padding, and a null or NaN gets 1. The values 7, 7.0 and "7" get the same id. It
+    also works on streams.
+
+    Args:
+        columns: One column or several, of single values or of lists.
+        buckets: The number of ids.
+        into: A new column with an id for each combination of the columns' values. The columns then stay as they are.
+        seed: Another seed gives other ids.
     """
 
     __init__ = arguments_of(HashStep)

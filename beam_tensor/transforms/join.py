@@ -5,18 +5,22 @@ from beam_tensor.steps.join.step import JoinStep
 
 
 class Join(Dropping):
-    """Add to each row the `columns` of the row of `other` that has the same values in the columns `on`.
+    """Add to each row the columns of its match, which is the row of `other` that has the same key.
 
-    `other` is a path, the arguments of `ReadSequences` as a dict, or a PCollection, of any size. Rows keep their order
-    and are never multiplied: a key that repeats in `other` is an error. A null key matches nothing. A row without a
-    match gets nulls if `how` is "left", and is dropped if it is "inner". "semi" keeps only the rows with a match and
-    "anti" only those without, and neither adds columns.
+    Rows keep their order and are never multiplied, so a key that repeats in `other` is an error wherever columns are
+    added. A null key matches nothing.
 
-    `asof` names a time column of both. The match is then the key's latest row at or before the row's time, and at most
-    `tolerance` before it.
-
-    A small `other` is copied to every worker, and a large one is exchanged with the rows; `broadcast` forces either.
-    In windows and after batching it is always copied.
+    Args:
+        other: The other table, of any size, as a path, a dict of the arguments of `ReadSequences` or a PCollection.
+        on: The column or columns of the key.
+        how: "left" gives nulls to a row without a match, and "inner" drops it. "semi" keeps only the rows with a match
+            and "anti" only those without, and neither adds columns.
+        columns: The columns to add. The default is all but the key.
+        asof: A column of times that both sides have. The match is then the key's latest row at or before the row's own
+            time.
+        tolerance: With `asof`, how much older the match may be, such as "7d".
+        broadcast: Whether to copy `other` to every worker. By default it is copied if it is known to be small. It is
+            always copied if the rows are in windows or in batches.
     """
 
     __init__ = arguments_of(JoinStep)

@@ -7,14 +7,14 @@ from beam_tensor.steps.map_tables import MapTablesStep
 
 
 class MapTables(Transform):
-    """Apply a function from Arrow table to Arrow table, keeping the order of rows and the report's balance.
+    """Run your own function on Arrow tables as a step. The rows keep their order, and the report still adds up.
 
     Args:
-        fn: Returns a table or a record batch. It must treat rows independently, since tables are cut anywhere, and
-            must accept a table of no rows.
-        keeps_rows: Promises one row for each row, in order. That saves renumbering them, lets errors name a row's
-            input file, and is allowed after batching.
-        side_inputs: Beam side inputs, such as `beam.pvalue.AsSingleton(...)`, whose values `fn` gets after the table.
+        fn: A function that takes a table, and returns a table or a record batch. A table may begin and end anywhere, so
+            it must treat each row independently, and accept a table with no rows.
+        keeps_rows: Set this if `fn` returns one row for each row, in order. That is faster, lets later errors name a
+            row's input file, and allows the step to come after batching.
+        side_inputs: Beam side inputs, such as `beam.pvalue.AsSingleton(...)`. `fn` gets their values after the table.
     """
 
     is_job_step = False

@@ -11,18 +11,20 @@ from beam_tensor.steps.mix.step import MixStep
 
 
 class Mix(Dropping):
-    """Resample and shuffle the rows, so that each source has its weight's share.
+    """Resample and shuffle the rows, so that each source has the share that its weight gives it.
 
-    A source is taken in whole passes and then a seeded sample, so its rows repeat equally often, within one. The input
-    must be bounded, in the global window and not yet batched. It may be a dict of sources, whose keys then fill the
-    new column `by`: `{"web": web, "code": code} | Mix("source", {"web": 3, "code": 1})`.
+    A source is repeated whole as often as it fits, and the rest of its share is a random sample. The input must be
+    bounded, in the global window and not yet in batches.
+
+    The input may also be a dict of sources, whose keys then fill the new column `by`, as in
+    `{"web": web, "code": code} | Mix("source", {"web": 3, "code": 1})`.
 
     Args:
         by: The column that names each row's source.
-        weights: A mapping from every source to a number. A weight of 0 leaves a source out.
-        column: A list column. Shares and `total` are then of its items, and not of rows.
-        total: The size of the result; by default the largest in which no row repeats.
-        seed: An integer. None draws one now, which is logged and recorded in the manifest.
+        weights: A dict with a number for every source. A weight of 0 leaves a source out.
+        column: A list column. The shares and `total` then count its items, such as tokens, and not rows.
+        total: The size of the result. The default is the largest size at which no row has to repeat.
+        seed: An integer. None draws a seed, which is logged and recorded in the manifest.
     """
 
     __init__ = arguments_of(MixStep)

@@ -5,15 +5,16 @@ from beam_tensor.steps.near_dedup.step import NearDedupStep
 
 
 class NearDedup(Dropping):
-    """Drop each row that is as similar as `threshold` to an earlier one. A dead letter names that row, and holds it.
+    """Drop each row that is nearly the same as an earlier one.
 
-    Similarity is the Jaccard similarity of the two rows' runs of words, as MinHash estimates it. Words are compared
-    in lower case, without punctuation. It needs the whole data set, so it does not work in windows.
+    Rows are compared by the Jaccard similarity of their n-grams of words, as MinHash estimates it. Words are compared
+    in lower case, without punctuation. The dead letter of a dropped row holds the earlier row that it matched. It needs
+    the whole data set, so the input must be bounded and in the global window.
 
     Args:
-        column: Text, chats or lists of ids. A chat's system prompt is left out.
-        threshold: The least share of all their runs that two rows must have in common.
-        ngram: The words in a run. A shorter row matches only one that has the same words.
+        column: A column of texts, chats or lists of ids. A chat's system prompt is ignored.
+        threshold: The similarity from which two rows count as duplicates.
+        ngram: The number of words in an n-gram. A row with fewer words matches only a row with the same words.
     """
 
     __init__ = arguments_of(NearDedupStep)

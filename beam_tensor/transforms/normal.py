@@ -6,18 +6,19 @@ from beam_tensor.streams import Stream
 
 
 class Normal(Transform):
-    """Add a column of normal values, the same however rows are shared out. The input must be bounded and unwindowed.
+    """Add a column of normally distributed values. The input must be bounded and in the global window.
 
     Args:
-        column: The new column; with `missing_only`, an existing one.
+        column: The name of the new column, or with `missing_only` of an existing one.
         mean: The mean.
         std: The standard deviation, before truncation.
-        truncate: Keeps all values within this many standard deviations of the mean.
-        seed: An integer, which is mixed with the column's name. None draws one.
-        shape: The shape of each row's tensor; with `like`, of each item.
+        truncate: All values lie within this many standard deviations of the mean.
+        seed: An integer, which is mixed with the column's name. None draws a seed, which is logged and recorded in the
+            manifest.
+        shape: The shape of each row's tensor. With `like`, it is the shape for each item.
         dtype: "float16", "bfloat16", "float32" or "float64". Values are drawn in float64 and rounded once.
-        like: A column whose ragged shape is copied.
-        missing_only: Fill just the null rows. The column keeps its type, which gives the dtype and any fixed shape.
+        like: A list column whose shape is copied, so that there is a value for each of its items.
+        missing_only: Whether to fill only the null rows of an existing column, which keeps its type.
     """
 
     __init__ = arguments_of(NormalStep)

@@ -5,14 +5,22 @@ from beam_tensor.steps.normalize import NormalizeStep
 
 
 class Normalize(Fitting):
-    """Subtract each feature's mean and divide by its standard deviation, both taken over all real items.
+    """Subtract each feature's mean and divide by its standard deviation.
 
-    Each place in a frame or tensor is a feature, and plain numbers are one. Integers become float32. Nulls and padding
-    stay as they are, and a constant feature becomes zeros. If `column` is a list, each column is fitted by itself.
+    A column of numbers is one feature, and a column of fixed-size vectors has a feature for each place in the vector.
+    Integers become float32, and a constant feature becomes zeros. Nulls and padding are not counted, and stay as they
+    are.
 
-    Only rows that meet the SQL condition `where` are counted. With `fit_on`, it takes a dict of splits, fits on that
-    one and changes all. `WriteTensors` saves the fit as `_fitted/<column>.parquet`. `load` takes such a file, a
-    PCollection, or the folder for several columns. Fitting needs the whole data set; `load` works in windows too.
+    `WriteTensors` saves the statistics as `_fitted/<column>.parquet`. Fitting them needs the whole data set, but with
+    `load` the step also works on streams.
+
+    Args:
+        column: One column or several, each of which is fitted by itself.
+        where: An SQL condition. Only the rows that meet it are counted.
+        fit_on: The name of the split to count. The step then takes a dict of splits, and changes them all. "all" counts
+            every row, even though a `Split` follows.
+        load: Saved statistics to use in place of fitting. Give their file, a PCollection, or the `_fitted` folder if
+            there are several columns.
     """
 
     __init__ = arguments_of(NormalizeStep)

@@ -1,15 +1,18 @@
-"""Positions for plain tables."""
+"""Putting rows in a fixed order."""
 
 from beam_tensor.engine.transform import Transform, arguments_of
 from beam_tensor.steps.number import NumberStep
 
 
 class Number(Transform):
-    """Give the rows of plain Arrow tables positions that do not depend on how, or in what order, they arrive.
+    """Put the rows in a fixed order, which does not depend on how they arrived.
 
-    Rows are sorted by the columns `by`, ascending with nulls last, and then by a fixed hash of their values. Steps that
-    need positions do this by themselves, so use it only to choose an order. Chunks keep their positions unless `by`
-    is given. The input must be bounded and in the global window.
+    Rows from your own Beam code have no order. Steps that need one make it by themselves, so use this only to choose
+    the order. It needs the whole data set, so the input must be bounded and in the global window.
+
+    Args:
+        by: The column or columns to sort by, ascending and with nulls last. Ties are broken by a hash of each row's
+            values. Without `by`, rows that already have an order keep it.
     """
 
     __init__ = arguments_of(NumberStep)

@@ -5,21 +5,22 @@ from beam_tensor.steps.pad.step import PadStep
 
 
 class Pad(Dropping):
-    """Pad ragged columns into tensors that keep their item type, and add a column of lengths.
+    """Pad lists to one length, and add a column with their true lengths. A null list is padded like an empty one.
 
     Args:
-        columns: One column, or several with equal lengths in each row. Other columns pass through.
-        length: The width, with one entry per ragged level. Without it, each batch is as wide as its longest row.
-        value: A scalar, one time step, or a mapping from column to either. The default is -100 for labels,
-            the tokenizer's pad id for ids, and otherwise zero.
-        side: Where the padding goes: "right" or "left".
-        overflow: What a longer row causes: "error", "truncate", "split" (other columns repeat) or "drop".
-        keep: What truncation keeps: the "start" or the "end".
-        multiple_of: Rounds up the width of each batch.
-        null_items: What a null item causes: "error", or "pad" to put the pad value there. A null row is empty.
-        length_column: The int64 lengths after truncation; by default `<first column>_length`.
-        mask_column: An int8 column that is 1 on real items.
-        position_column: An int32 column that counts real items from 0, and is 0 on padding.
+        columns: One list column, or several that are equally long in each row.
+        length: The length to pad to, or a length for each level of nested lists. Without it, the step must follow
+            `Batch` or `Bucket`, and pads each batch to its longest row or its bucket's boundary.
+        value: A scalar, a whole frame, or a dict with one of those for each column. The default is -100 for labels, the
+            tokenizer's pad id for token ids, and otherwise zero.
+        side: Whether the padding goes on the "right" or the "left".
+        overflow: What happens to a longer list: "error", "truncate", "split" into several rows, or "drop".
+        keep: Whether truncation keeps the "start" or the "end".
+        multiple_of: The width of each batch is rounded up to a multiple of this.
+        null_items: What happens to a null inside a list: "error" stops the job, and "pad" puts the pad value there.
+        length_column: The int64 column of lengths after truncation. The default is `<first column>_length`.
+        mask_column: An int8 column to add, which is 1 on real items and 0 on padding.
+        position_column: An int32 column to add, which counts real items from 0 and is 0 on padding.
     """
 
     __init__ = arguments_of(PadStep)

@@ -5,9 +5,10 @@ from beam_tensor.steps.permute import PermuteStep
 
 
 class Permute(Transform):
-    """Move each row to the position that its column `by` holds. Anything but a permutation of 0..n-1 is an error.
+    """Move each row to the position that its column `by` holds.
 
-    The input must be bounded and in the global window.
+    For n rows, that column must hold each number from 0 to n - 1 exactly once. It needs the whole data set, so the
+    input must be bounded and in the global window.
     """
 
     __init__ = arguments_of(PermuteStep)

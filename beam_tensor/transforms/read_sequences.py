@@ -9,25 +9,26 @@ from beam_tensor.storage.inputs.step import ReadStep
 
 
 class ReadSequences(Source, Dropping):
-    """Read Parquet, Arrow, JSON, CSV, TFRecord or text into chunks: files in path order, and rows in file order.
+    """Read Parquet, Arrow, JSON, CSV, TFRecord or plain text. Files are read in the order of their paths.
 
-    Footers are read while the pipeline is built, so a wrong column or a clash of types stops it there.
+    The columns and their types are found while the pipeline is built, so a misspelt column is an error at once.
 
     Args:
-        path: A file, a folder, a glob or a list of them. `key=value` folders below it become columns.
+        path: A file, a folder, a glob or a list of those. Folders named `key=value` below it become columns.
         columns: The columns to read, in this order.
-        format: "parquet", "arrow", "jsonl", "json", "csv", "tsv" or "tfrecord", for files whose names do not tell.
-            Plain text has a row for each line as "text", and for each file as "documents".
-        types: Types by column, such as `{"user": "string", "x": "list<int32>"}`. A value that does not fit is an error.
-        json_columns: Keys of JSON Lines whose values are kept as JSON text.
-        csv: Any of `delimiter`, `quote`, `escape`, `skip_rows`, `header`, `names`, `encoding`, `null_values` and
-            `decimal`.
+        format: "parquet", "arrow", "jsonl", "json", "csv", "tsv" or "tfrecord", if the files' names do not tell. For
+            plain text, "text" makes a row of each line, and "documents" makes a row of each file.
+        types: Types by column, such as `{"user": "string", "x": "list<int32>"}`. A value that does not fit makes its
+            row bad.
+        json_columns: The keys of JSON objects whose values are kept as JSON text.
+        csv: A dict with any of `delimiter`, `quote`, `escape`, `skip_rows`, `header`, `names`, `encoding`,
+            `null_values` and `decimal`.
         source_columns: Whether to add `source_file`, and `source_row`, which counts from 0 in each file.
-        time_format: A `strptime` pattern for times that are stored as text, or a dict of them by column.
-        missing_columns: "auto" refuses files that each have a column which the other lacks, "null" accepts them, and
-            "error" refuses any file that lacks a wanted column.
-        bad_rows: "drop" sets aside a row that cannot be parsed or cast. Its dead letter has its file, line and text.
-        max_bad: The share of all rows that may be bad before the job stops.
+        time_format: A `strptime` pattern for times that are stored as text, or a dict of patterns by column.
+        missing_columns: "auto" refuses two files if each has a column that the other lacks, and "null" accepts them.
+            "error" refuses any file that lacks a column which is read.
+        bad_rows: What happens to a row that cannot be parsed or cast: "error" stops the job, and "drop" sets it aside.
+        max_bad: The job stops if more than this share of the rows is bad.
     """
 
     __init__ = arguments_of(ReadStep)

@@ -16,9 +16,10 @@ from beam_tensor.storage.outputs.reporting import report_of
 
 
 class Report(beam.PTransform):
-    """Return a PCollection of one dict: the `report` that WriteTensors would put in its manifest.
+    """Give the counts of rows and items that `WriteTensors` would record, as a PCollection of one dict.
 
-    It is computed from the data, so it is exact under retries. The input must be bounded and in the global window.
+    The counts are exact even if the runner retries work. It needs the whole data set, so the input must be bounded and
+    in the global window.
     """
 
     def display_data(self) -> dict[str, Any]:

@@ -5,6 +5,9 @@ from beam_tensor.steps.rows import RowsStep
 
 
 class Rows(Source):
-    """Make `n` rows with one int64 column that counts them from 0, for `Fill`, `Uniform` and `Normal` to add to."""
+    """Start a pipeline with `n` rows, which have one int64 column that counts them from 0.
+
+    Add tensors to them with `Fill`, `Uniform` or `Normal`.
+    """
 
     __init__ = arguments_of(RowsStep)

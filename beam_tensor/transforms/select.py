@@ -5,13 +5,13 @@ from beam_tensor.steps.select import SelectStep
 
 
 class Select(Transform):
-    """Keep these columns, in this order. It works on plain tables, on batches and in any window.
+    """Keep these columns, in this order. It also works on batches and on streams.
 
-    A padded or packed column stays known as such, and the `row_mask` of filler rows is always kept.
+    The column `row_mask`, which marks the filler rows of a batch, is always kept.
 
     Args:
-        columns: One name, a list of them, or a mapping from new name to old. `events.aid` picks a field of structs,
-            through lists too, and is called `aid` unless the mapping says otherwise.
+        columns: One name, a list of names, or a dict from new name to old name. A name such as `events.aid` picks a
+            field of a struct, or of each struct in a list. That column is called `aid` unless you rename it.
     """
 
     __init__ = arguments_of(SelectStep)

@@ -5,13 +5,16 @@ from beam_tensor.steps.shift import ShiftStep
 
 
 class Shift(Dropping):
-    """Add the list `into`, which has the next item of the first column for each place, and drop each list's last item.
+    """Make the targets for next-item prediction, by adding a list with the item that follows each item.
 
-    A target that is unknown, null or not scored is 0, and a row without a target is dropped. It works in any window.
+    Nothing follows the last item, so it is removed. A target is 0 where there is nothing to predict, because the next
+    item is null, unknown or not scored. A row without any target is dropped. It also works on streams.
 
     Args:
-        columns: Lists of equal lengths. The other lists that the same `Group` made are shortened with them.
-        scored: A list of bools that says which items may be targets. It is used up, unless `columns` names it too.
+        columns: Lists that are equally long in each row, of which the first has the ids to predict. They all lose their
+            last item, and so do the other lists that the same `Group` made.
+        into: The name of the new column.
+        scored: A list of bools that says which items may be targets. It is then removed, unless `columns` names it too.
     """
 
     __init__ = arguments_of(ShiftStep)

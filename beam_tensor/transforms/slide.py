@@ -5,16 +5,17 @@ from beam_tensor.steps.slide import SlideStep
 
 
 class Slide(Transform):
-    """Make one row for each window of a row's lists, in sequence order. Other columns repeat.
+    """Cut each list into sliding windows, and make a row for each window. The other columns are repeated.
 
-    Windows step from the anchor until one reaches the other end, and only that one may be short. An empty or null row
-    stays one such row. It works on plain tables and in any of Beam's windows, before batching.
+    A row with an empty or null list passes through unchanged. The step must come before batching. It also works on
+    streams.
 
     Args:
-        columns: One unpadded column, or several with equal lengths in each row.
-        length: The items in a window.
-        stride: The distance between windows; by default `length`. Items that no window holds count as truncated.
-        anchor: The "end" or the "start" of each list.
+        columns: One list column, or several that are equally long in each row. They must not be padded.
+        length: The number of items in a window.
+        stride: The distance from one window to the next, by default `length`. Skipped items count as truncated.
+        anchor: Whether the windows line up with the "end" or the "start" of the list. Only the window at the opposite
+            end may be short.
     """
 
     __init__ = arguments_of(SlideStep)

@@ -5,13 +5,13 @@ from beam_tensor.steps.text_stats import TextStatsStep
 
 
 class TextStats(Transform):
-    """Add a column for each measure of the Gopher rules (Rae et al. 2021), for `Filter` to judge the texts by.
+    """Add columns that measure the quality of each text, as in the Gopher rules (Rae et al. 2021).
 
-    A null text has null measures. It works on plain tables and in any window.
+    Follow it with a `Filter` on those columns. A null text gets null measures. It also works on streams.
 
     Args:
-        column: The texts.
-        stats: The measures to add, such as `["words", "duplicate_lines"]`. By default, all.
+        column: The column of texts.
+        stats: The measures to add, such as `["words", "duplicate_lines"]`. The default is all of them.
     """
 
     __init__ = arguments_of(TextStatsStep)

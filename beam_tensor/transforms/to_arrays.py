@@ -1,4 +1,4 @@
-"""Out of chunks, to NumPy arrays."""
+"""Handing rows to other Beam code as NumPy arrays."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -20,11 +20,12 @@ _NEEDS_BATCHES = "ToArrays: the rows are not in batches. Put Batch or Bucket fir
 
 
 class ToArrays(beam.PTransform):
-    """Return dicts of NumPy arrays, as `open_dataset` does. They are views, so copy one before changing it.
+    """Give dicts of NumPy arrays, as `open_dataset` does. The arrays are views, so copy one before you change it.
 
     Args:
-        per: "row", which is what RunInference takes, or "batch", for which Batch or Bucket must come first.
-        nulls: "error" refuses a null among numbers, and "mask" gives a masked array for it.
+        per: "row" gives a dict for each row, which is what RunInference takes. "batch" gives one for each batch, so
+            `Batch` or `Bucket` must come first.
+        nulls: What happens to a null among numbers: "error" stops the job, and "mask" gives a masked array.
     """
 
     def __init__(self, per: str = "row", *, nulls: str = "error") -> None:

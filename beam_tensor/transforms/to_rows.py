@@ -1,4 +1,4 @@
-"""Out of chunks, to one element for each row."""
+"""Handing rows to other Beam code one at a time."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -18,10 +18,11 @@ from beam_tensor.errors import TensorError
 
 
 class ToRows(beam.PTransform):
-    """Return one element for each row: a dict of Python values, unless `row_type` asks for rows with a Beam schema.
+    """Give one element for each row, which by default is a dict of Python values.
 
     Args:
-        row_type: A named tuple or dataclass whose fields name the columns to keep, or `beam.Row` for all columns.
+        row_type: A type for rows with a Beam schema. `beam.Row` keeps all columns, and a named tuple or dataclass keeps
+            those that its fields name.
     """
 
     def __init__(self, row_type: type | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Out of chunks, to plain tables."""
+"""Handing rows to other Beam code as Arrow tables."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,12 +18,12 @@ from beam_tensor.steps.map_tables import cast_table, take_back
 
 
 class ToTables(beam.PTransform):
-    """Return plain Arrow tables without positions: one for each batch, or before batching one for each chunk.
+    """Give ordinary Arrow tables, with one for each batch. Before batching, there is one for each chunk of rows.
 
     Rows with different event times come in different tables.
 
     Args:
-        schema: The columns to keep and their types, such as the schema given to Beam's Parquet sink.
+        schema: The columns to keep and their types, such as the schema that you give to Beam's Parquet sink.
     """
 
     def __init__(self, schema: Any = None) -> None:

@@ -5,30 +5,32 @@ from beam_tensor.steps.tokenize.chat import TokenizeChatStep
 
 
 class TokenizeChat(Dropping):
-    """Write each chat in the model's template, and replace it with token ids and labels. It needs the extra `text`.
+    """Format each chat with the model's template, and replace it with ids and labels. It needs the extra `text`.
 
-    It works on plain tables and in any window. A template needs no `{% generation %}` marks. It is an error if it
-    leaves out a message, a tool or a tool call, or if the assistant's turns cannot be found in what it writes.
+    A chat is bad if the template leaves out one of its messages, tools or tool calls, or if the assistant's turns
+    cannot be found in the result. The template needs no `{% generation %}` marks. It also works on streams.
 
     Args:
-        column: Lists of messages, as OpenAI or ShareGPT store them, or their JSON text. After a `prompt_column` it may
-            be the answer's text. A turn with `weight: 0` gets no labels.
-        tokenizer: A Hugging Face model's name, its folder, or a `tokenizer.json`. Only the launcher reads it.
-        loss: What gets a label other than -100: "assistant" turns with their end tokens, the "last" of them, or "all".
-        template: Jinja source in place of the model's.
+        column: The chats, as lists of messages in OpenAI's or ShareGPT's form, or as JSON text. With a `prompt_column`,
+            it may be the text of the answer. A turn with `weight: 0` is not trained on.
+        tokenizer: A Hugging Face model's name, its folder, or a `tokenizer.json`. Workers are sent a copy.
+        loss: What is trained on: every "assistant" turn with its end token, only the "last" one, or "all" tokens. The
+            other labels are -100.
+        template: Jinja source to use in place of the model's template.
         template_args: Further variables for the template.
-        tools_column: Each chat's tool definitions, as a list or its JSON text.
-        date: What a template takes for today, such as "2025-01-31". By default the launcher's date, which is recorded.
-        into: The column of ids.
-        labels_column: The column of labels, which are int32.
+        tools_column: The column with each chat's tool definitions, as a list or as JSON text.
+        date: The date for a template that writes today's, such as "2025-01-31". The default is the day on which the job
+            starts, which the manifest records.
+        into: The name of the column of ids.
+        labels_column: The name of the column of labels, which are int32.
         dtype: The integer type of the ids.
-        keep_text: Whether the chats, prompts and tools stay, except a column that `into` replaces.
-        split_special_tokens: What a special token's spelling in a chat is: plain text if True, the token if False, and
-            by default an error. The template's own tokens are always tokens.
-        roles: Maps the data's roles to the template's. `human` and `gpt` are known.
-        prompt_column: A user's text, or messages, that come before `column` and are never trained on.
-        bad_rows: "drop" sets aside a row that would be an error.
-        max_bad: The share of all rows that may be bad before the job stops. In a stream or in windows it must be 1.
+        keep_text: Whether to keep the chats, prompts and tools, unless `into` has the name of one of those columns.
+        split_special_tokens: What to do if a message contains a special token. True keeps it as ordinary text, and
+            False makes it the token. By default the row is bad. The template's own tokens are not affected.
+        roles: A dict from the data's roles to the template's. `human` and `gpt` need no entry.
+        prompt_column: A user's text, or a list of messages, that comes before `column` and is never trained on.
+        bad_rows: What happens to a row that cannot be tokenised: "error" stops the job, and "drop" sets it aside.
+        max_bad: The job stops if more than this share of the rows is bad. In a stream or in windows it must be 1.
     """
 
     __init__ = arguments_of(TokenizeChatStep)

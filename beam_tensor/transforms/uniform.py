@@ -6,19 +6,20 @@ from beam_tensor.streams import Stream
 
 
 class Uniform(Transform):
-    """Add a column of uniform values in [min, max). The input must be bounded and in the global window.
+    """Add a column of uniform random values. The input must be bounded and in the global window.
 
-    The column equals `ops.uniform_random((n, *shape), min, max, seed=self.column_seed)`, however rows are shared out.
+    For n rows of one shape, the column equals `ops.uniform_random((n, *shape), min, max, seed=self.column_seed)`.
 
     Args:
-        column: The new column; with `missing_only`, an existing one.
-        min: The lower bound.
-        max: The upper bound.
-        seed: An integer, which is mixed with the column's name, or a stream, whose state is copied. None draws one.
-        shape: The shape of each row's tensor; with `like`, of each item.
+        column: The name of the new column, or with `missing_only` of an existing one.
+        min: The lower bound, which can be drawn.
+        max: The upper bound, which is left out.
+        seed: An integer, which is mixed with the column's name, or a generator from `beam_tensor.streams`, which is
+            copied. None draws a seed, which is logged and recorded in the manifest.
+        shape: The shape of each row's tensor. With `like`, it is the shape for each item.
         dtype: "float16", "bfloat16", "float32" or "float64".
-        like: A column whose ragged shape is copied.
-        missing_only: Fill just the null rows. The column keeps its type, which gives the dtype and any fixed shape.
+        like: A list column whose shape is copied, so that there is a value for each of its items.
+        missing_only: Whether to fill only the null rows of an existing column, which keeps its type.
     """
 
     __init__ = arguments_of(UniformStep)

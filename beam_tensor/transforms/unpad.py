@@ -5,14 +5,15 @@ from beam_tensor.steps.unpad import UnpadStep
 
 
 class Unpad(Transform):
-    """The inverse of `Pad`: keep the real items of each row, as lists. It works on plain tables and in any window.
+    """Remove padding, so that each row holds a list of only its real items. It also works on streams.
 
-    The lengths that `Pad` wrote are removed once no padded column needs them. Other columns pass through.
+    The lengths that `Pad` added are removed once no padded column uses them. Other columns stay as they are.
 
     Args:
-        columns: One column, or several.
-        length_column: Each row's length; by default the column that `Pad` wrote, or else `<first column>_length`.
-        side: Where the padding is: "right" or "left".
+        columns: One padded column or several.
+        length_column: The column of true lengths. The default is the one that `Pad` added, or else
+            `<first column>_length`.
+        side: Whether the padding is on the "right" or the "left".
     """
 
     __init__ = arguments_of(UnpadStep)

@@ -19,17 +19,20 @@ from beam_tensor.storage.outputs.step import WriteStep
 
 
 class WriteTensors(Transform):
-    """Write `part-00000000.<format>`, ... in row order, and then `_manifest.json`, which marks the output finished.
+    """Write the rows in order to files called shards, and then `_manifest.json`, which marks the output finished.
 
-    `format` is "parquet", "arrow", "safetensors", "megatron", "jsonl" or "tfrecord". The last two are compressed as
-    "jsonl.gz" and "tfrecord.gz". A batch never spans two shards. A finished output is replaced only with `overwrite`,
-    and stays whole until the new shards are all written. The result is a PCollection of one dict: the manifest.
+    A batch never spans two shards. The result is a PCollection of one dict, the manifest.
 
-    Each chunk becomes one shard, unless `shard_bytes` is set. Chunks are then joined into even shards of up to that
-    size. For "megatron" the default is 4 GiB.
+    Given a dict of PCollections, it writes a folder for each name, and finishes them all together. The result is then a
+    dict from each name to its manifest.
 
-    A dict of PCollections goes to a folder for each name, and is committed as one. The result then has each manifest
-    under its name, and `format` may be a dict by the same names.
+    Args:
+        path: The folder to write.
+        format: "parquet", "arrow", "safetensors", "megatron", "jsonl", "jsonl.gz", "tfrecord" or "tfrecord.gz". For a
+            dict of PCollections, it may be a dict with the same names.
+        overwrite: Whether a finished output may be replaced. It stays whole until all the new shards are written.
+        shard_bytes: Make shards of up to this size. By default each chunk of `--tensor_chunk_bytes` becomes a shard,
+            except that "megatron" makes shards of up to 4 GiB.
     """
 
     is_job_step = False
