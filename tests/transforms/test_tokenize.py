@@ -1,5 +1,7 @@
+import gc
 import hashlib
 import json
+import pickle
 import random
 import shutil
 import zipfile
@@ -14,6 +16,8 @@ from apache_beam.runners.runner import PipelineRunner
 
 import beam_tensor as bt
 from beam_tensor.cli.main import execute
+from beam_tensor.engine.attachments import send
+from beam_tensor.steps.attachment import Attachment
 from beam_tensor.steps.tokenize import tokenizer as tokenizer_module
 from beam_tensor.steps.tokenize.chat import TokenizeChatStep
 from beam_tensor.steps.tokenize.text import TokenizeStep
@@ -151,6 +155,15 @@ def test_a_large_tokenizer_is_staged_once_and_stays_out_of_dataflows_graph():
 
     (staged,) = p.options.view_as(SetupOptions).files_to_stage
     assert p.to_runner_api().ByteSize() < 100_000 < 1_000_000 < Path(staged).stat().st_size
+
+
+@pytest.mark.parametrize("mode", ["in_memory", "multi_threading", "multi_processing"])
+def test_a_tokenizer_travels_in_the_graph_only_to_other_processes(mode):
+    p = beam.Pipeline("FnApiRunner", PipelineOptions([f"--direct_running_mode={mode}"]))
+    sent = pickle.dumps(send(p, Attachment.of(content := random.Random(0).randbytes(10_000))))
+    gc.collect()
+    assert (len(sent) > len(content)) == (mode == "multi_processing")
+    assert pickle.loads(sent).read() == content
 
 
 def test_the_report_counts_reasoning_that_is_left_out_and_tokens_that_are_cut():
