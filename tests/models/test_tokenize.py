@@ -47,6 +47,14 @@ def ids_of(step, table):
 
 
 @pytest.mark.parametrize("name", TOKENIZERS, indirect=True)
+def test_enough_text_for_the_word_cache_gives_the_same_ids(name):
+    texts = [" ".join(TEXTS[start : start + 20]) for start in range(len(TEXTS))]
+    step = TokenizeStep("text", name, split_special_tokens=False)
+    assert ids_of(step, {"text": texts}) == AutoTokenizer.from_pretrained(name)(texts)["input_ids"]
+    assert (vars(step.tokenizer.encoder)["_word_cache"] is None) == ("t5" in name)
+
+
+@pytest.mark.parametrize("name", TOKENIZERS, indirect=True)
 @pytest.mark.parametrize("split", [False, True])
 def test_ids_equal_those_of_transformers(name, split):
     expected = AutoTokenizer.from_pretrained(name, split_special_tokens=split)(TEXTS)["input_ids"]

@@ -5,16 +5,22 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import tokenizers
 from numpy.typing import NDArray
 
 from beam_tensor.arrow.ragged import Indices, offsets_of
+from beam_tensor.steps.tokenize.word_bounds import keeps_words_apart
+
+if TYPE_CHECKING:
+    from beam_tensor.steps.tokenize.word_cache import WordCache
 
 VERSION = tokenizers.__version__
 IS_FAST = hasattr(tokenizers, "CompiledTokenizer")
+# Less text than this, such as a request that is served, is not worth loading the cache's kernels.
+_LEAST_CACHED_CHARACTERS = 64 << 10
 
 # A byte-level vocabulary writes these bytes as themselves, and the others as the characters from U+0100 on.
 _VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
@@ -52,7 +58,7 @@ class Encoder:
         else:
             backend.no_truncation()
             backend.no_padding()
-        self._backend = backend
+        self._backend, self._definition = backend, definition
         added = backend.added_tokens if IS_FAST else backend.get_added_tokens_decoder()
         self.added_tokens: dict[int, str] = {id: token.content for id, token in added.items()}
         self.special_tokens: dict[int, str] = {id: token.content for id, token in added.items() if token.special}
@@ -62,6 +68,12 @@ class Encoder:
 
     def encode(self, texts: Sequence[str]) -> Tokens:
         """Encode texts, without the tokens of the `frame`."""
+        if not IS_FAST and sum(map(len, texts)) >= _LEAST_CACHED_CHARACTERS and self._word_cache:
+            return Tokens(*self._word_cache.encode(texts))
+        return self.encode_whole(texts)
+
+    def encode_whole(self, texts: Sequence[str]) -> Tokens:
+        """Give the texts to the library as they are."""
         if IS_FAST:
             encodings = self._backend.encode_batch(texts, add_special_tokens=False)
             rows = (np.from_dlpack(row.ids_dlpack) for row in encodings)
@@ -70,6 +82,13 @@ class Encoder:
             encodings = self._backend.encode_batch_fast(texts, add_special_tokens=False)
             ids = np.fromiter(chain.from_iterable(row.ids for row in encodings), np.int32)
         return Tokens(ids, np.fromiter(map(len, encodings), np.int64))
+
+    @cached_property
+    def _word_cache(self) -> "WordCache | None":
+        """Before 1.0, the library spends most of its time on splitting text into words. Version 1.0 needs no help."""
+        from beam_tensor.steps.tokenize.word_cache import WordCache  # which imports Numba
+
+        return WordCache(self.encode_whole) if keeps_words_apart(self._definition) else None
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self._backend.decode([int(id) for id in ids], skip_special_tokens=False))

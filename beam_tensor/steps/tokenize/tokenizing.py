@@ -219,6 +219,6 @@ def _warn_if_slow() -> None:
 
     if not encoder.IS_FAST:
         warn(
-            f"tokenizers {encoder.VERSION} is installed. Version 1.0 gives the same ids many times faster: "
+            f"tokenizers {encoder.VERSION} is installed. Version 1.0 gives the same ids, often many times faster: "
             "run this job where `pip install 'tokenizers>=1'` is possible, apart from transformers."
         )
