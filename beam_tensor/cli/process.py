@@ -1,39 +1,25 @@
 """How the command's process starts, is stopped and ends. A library call must do none of this."""
 
 import atexit
-import gc
 import logging
 import os
 import signal
 import sys
 import threading
 from contextlib import suppress
-from importlib.abc import MetaPathFinder
 from typing import NoReturn
 
-from beam_tensor import machine
+from beam_tensor.tuning import tune_process
 
 STDERR = 2
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _ending = threading.Lock()
 _interrupted = False
-# Beam, pyarrow and Numba import these if they can, which takes over a second, for nothing that a command uses.
-_UNUSED = ("pandas", "scipy", "bson", "apache_beam.io.gcp.bigquery")
 
 
 def start() -> None:
     _stop_on_signals()
-    sys.meta_path.insert(0, _HideUnused())
-    # Imports make many objects that live on, and the collector would walk them again and again.
-    gc.set_threshold(1_000_000)
-    # Once glibc has seen a block this large freed, it keeps smaller ones for reuse, and spares their page faults.
-    bytes(16 << 20)
-    # NumPy and Arrow would start a thread for each of the host's cores. Nothing here multiplies matrices.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ.setdefault("OMP_NUM_THREADS", str(machine.cores()))
-    if machine.ulimits():
-        # Arrow's own allocator reserves a gigabyte at a time, which these limits count as used.
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    tune_process()
 
 
 def end(status: int) -> NoReturn:
@@ -100,9 +86,3 @@ def _kill_worker_processes() -> None:
         with suppress(psutil.Error):
             if "apache_beam.runners.worker.sdk_worker_main" in child.cmdline():
                 child.kill()
-
-
-class _HideUnused(MetaPathFinder):
-    def find_spec(self, fullname: str, path: object, target: object = None) -> None:
-        if fullname in _UNUSED:
-            raise ModuleNotFoundError(f"The beam-tensor command does not load {fullname}", name=fullname)

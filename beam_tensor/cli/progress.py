@@ -11,7 +11,7 @@ from beam_tensor.engine import progress
 
 @contextmanager
 def progress_bar(quiet: bool) -> Iterator[None]:
-    """Show a bar per stage on a terminal. Workers in other processes report nothing, so then one bar just pulses."""
+    """Show a bar per stage on a terminal. Another runner's workers report nothing, so then one bar just pulses."""
     with held_back() if quiet else nullcontext(sys.stderr) as screen:
         if not screen.isatty():  # rich 13 ends even a disabled bar with a blank line
             yield

@@ -25,7 +25,7 @@ def command(arguments: argparse.Namespace) -> None:
             return
         quiet = runs_locally(pipeline) and not arguments.verbose
         with built(job, pipeline, arguments, _tell) as planned, progress_bar(quiet), progress.counting() as counts:
-            if not submit(pipeline, _tell):
+            if not submit(pipeline, planned.plan, _tell):
                 return
     finally:
         cleanup.clean_up()

@@ -38,6 +38,12 @@ class TensorOptions(PipelineOptions):
             help="The most pieces that a chunk is cut into. Past it, the exchange takes another round.",
         )
         parser.add_argument(
+            "--tensor_processes",
+            type=int,
+            help="How many processes share the threads of a job on the default runner. "
+            "Default: one for every four cores if the data is large, and otherwise one.",
+        )
+        parser.add_argument(
             "--tensor_expected_bytes",
             type=int,
             help="The decoded size of the data, for choosing the number of rounds where no footer tells it.",

@@ -1,4 +1,4 @@
-"""Progress of workers in this process, for the command's progress bar."""
+"""Progress of the default runner's workers, for the command's progress bar."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator

@@ -47,7 +47,7 @@ def run(job: str | os.PathLike[str] | Mapping[str, Any], flags: Sequence[str] = 
             build(loaded, pipeline)
             return {}
         with built(loaded, pipeline, arguments, tell) as planned:
-            if not submit(pipeline, tell):
+            if not submit(pipeline, planned.plan, tell):
                 return {}
     finally:
         cleanup.clean_up()

@@ -10,7 +10,6 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import (
-    DirectOptions,
     FlinkRunnerOptions,
     PipelineOptions,
     PortableOptions,
@@ -20,16 +19,13 @@ from apache_beam.options.pipeline_options import (
 )
 from apache_beam.runners.runner import PipelineRunner, create_runner
 
-from beam_tensor import machine
-from beam_tensor.arrow.limits import format_bytes
-from beam_tensor.engine.options import is_runner, runs_locally, settings_of
-from beam_tensor.errors import TensorError, suggest, warn
+from beam_tensor.engine.options import is_runner, runs_locally
+from beam_tensor.errors import TensorError, suggest
+from beam_tensor.launch.local.sizing import fit_threads
 from beam_tensor.launch.presets import expand_presets
 from beam_tensor.launch.worker_wheel import is_plugin_package, write_worker_wheel
 
 _YEAR_SECONDS = 365 * 24 * 60 * 60
-# The most memory that a worker thread takes, in chunks.
-_CHUNKS_PER_THREAD = 10
 _OWN_OPTIONS = ("input", "output", "set", "fitted", "overwrite", "resume", "cache", "dry-run", "preview", "verbose")
 
 # A staged wheel lasts as long as its pipeline. Options can be copied, so theirs must last as long as the process.
@@ -65,7 +61,7 @@ def _pipeline(flags: Sequence[str], staging: Callable[..., beam.Pipeline]) -> be
         pipeline = kind(runner, PipelineOptions([*_defaults(runner, chosen), *given]))
     except (ValueError, ImportError) as error:
         raise TensorError(" ".join(str(error).split())) from error
-    _fit_threads(pipeline)
+    fit_threads(pipeline)
     if flags and runs_locally(pipeline):
         _refuse_unknown(pipeline.options)
     return pipeline
@@ -80,23 +76,6 @@ def _defaults(runner: PipelineRunner, chosen: PipelineOptions) -> Iterator[str]:
         # Flink 2 keeps what a bundle emits on the heap, and each of our elements makes a chunk. It uses the streaming
         # engine in any case, but without this flag it ignores the limit and takes a slot's whole input as one bundle.
         yield from ("--streaming", "--max_bundle_size=1")
-
-
-def _fit_threads(pipeline: beam.Pipeline) -> None:
-    """Settle what 0 workers stands for. Beam would count the host's cores, whatever share of them is ours."""
-    direct, limit = pipeline.options.view_as(DirectOptions), machine.memory_limit()
-    if direct.direct_num_workers < 0:
-        raise TensorError(f"--direct_num_workers cannot be {direct.direct_num_workers}. Give 0 for one on each core.")
-    thread_bytes = _CHUNKS_PER_THREAD * settings_of(pipeline).chunk_bytes
-    room = limit.spare // thread_bytes
-    threads = direct.direct_num_workers = direct.direct_num_workers or max(1, min(machine.cores(), room))
-    # The kernel kills a process that passes its container's limit, and leaves it no last word.
-    if threads > room and runs_locally(pipeline):
-        warn(
-            f"On a large input this job may take {format_bytes(limit.least + threads * thread_bytes)}, and "
-            f"{limit.name} is {format_bytes(limit.bytes)}. "
-            f"Lower --tensor_chunk_bytes{' or --direct_num_workers' * (threads > 1)}."
-        )
 
 
 def _refuse_unknown(options: PipelineOptions) -> None:

@@ -8,11 +8,14 @@ from apache_beam.runners.runner import PipelineState
 
 from beam_tensor.engine.options import is_runner
 from beam_tensor.errors import TensorError
+from beam_tensor.launch.local.runner import local_workers
+from beam_tensor.plan.graph import Plan
 
 
-def submit(pipeline: beam.Pipeline, tell: Callable[[str], None]) -> bool:
+def submit(pipeline: beam.Pipeline, plan: Plan, tell: Callable[[str], None]) -> bool:
     """Run a pipeline, and return whether its output is there now. `tell` gets what the user must know otherwise."""
-    result, options = pipeline.run(), pipeline.options
+    with local_workers(pipeline, plan):
+        result, options = pipeline.run(), pipeline.options
     if is_runner(pipeline.runner, "DataflowRunner"):
         if options.view_as(TestOptions).dry_run:
             tell("Dataflow's options and the graph are valid. Nothing was submitted.")

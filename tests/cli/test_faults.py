@@ -20,6 +20,7 @@ from tests.support import ROOT, ragged_table, read_manifest, without_origin, wri
 
 JOB = "{input: in, steps: [shuffle: {seed: 7}, pad: {columns: x, length: 512}, batch: {size: 8}], output: out}"
 ARGUMENTS = ["run", "job.yaml", "--tensor_spill_dir=spill", "--tensor_chunk_bytes=100000"]
+TWO_PROCESSES = ["--direct_num_workers=2", "--tensor_processes=2"]
 # Stops for good once a first shard is staged, so that a signal always finds the job midway.
 STALLING = """
 import threading
@@ -96,19 +97,35 @@ def test_an_interrupt_is_one_line_and_cleans_up(signal_number, workers):
     assert os.listdir("out") == []
 
 
-def test_an_interrupt_takes_worker_processes_along():
-    flags = ["--direct_running_mode=multi_processing", "--direct_num_workers=1"]
+def assert_ends(worker):
+    with suppress(psutil.NoSuchProcess):
+        deadline = time.monotonic() + 60
+        while worker.status() != psutil.STATUS_ZOMBIE:
+            assert time.monotonic() < deadline, worker.kill()
+            time.sleep(0.02)
+
+
+def test_worker_processes_listen_on_no_port_and_end_when_the_launcher_is_killed():
+    with subprocess.Popen([sys.executable, "-c", STALLING, *ARGUMENTS, *TWO_PROCESSES]) as process:
+        while process.poll() is None and len(list(Path().glob("out/*"))) < 2:
+            time.sleep(0.02)
+        launcher = psutil.Process(process.pid)
+        (worker,) = launcher.children()
+        connections = launcher.net_connections() + worker.net_connections()
+        process.kill()
+    assert connections == []
+    assert_ends(worker)
+
+
+@pytest.mark.parametrize("flags", [["--direct_running_mode=multi_processing", "--direct_num_workers=1"], TWO_PROCESSES])
+def test_an_interrupt_takes_worker_processes_along(flags):
     with subprocess.Popen([sys.executable, "-m", "beam_tensor.cli", *ARGUMENTS, *flags]) as process:
         while process.poll() is None and not list(Path().glob("spill/*/*")):
             time.sleep(0.02)
         worker = psutil.Process(process.pid).children(recursive=True)[-1]
         worker.suspend()  # so that it cannot end by itself
         process.terminate()
-    with suppress(psutil.NoSuchProcess):
-        deadline = time.monotonic() + 60
-        while worker.status() != psutil.STATUS_ZOMBIE:
-            assert time.monotonic() < deadline, worker.kill()
-            time.sleep(0.02)
+    assert_ends(worker)
     assert leftovers() == []
 
 

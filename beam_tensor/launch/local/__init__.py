@@ -1,0 +1,1 @@
+"""Running a job on all the cores of one machine."""
