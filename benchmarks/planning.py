@@ -104,7 +104,7 @@ def planning(scratch: Path, files: int, rows: int) -> Iterator[str]:
                 yield (
                     f"| {format}{label} | {large.stat().st_size / 1e6:.0f} | "
                     f"{sum(reads_to_plan(large, options)) / 1e6:.2f} | {seconds_to_plan(large, options):.2f} | "
-                    f"{seconds_to_plan(many, options):.0f} | {reads} |"
+                    f"{seconds_to_plan(many, options):.1f} | {reads} |"
                 )
 
 
