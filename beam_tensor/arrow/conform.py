@@ -49,6 +49,8 @@ def conform_array(array: pa.Array, type: pa.DataType, cast: Cast = pa.Array.cast
     # so nested types are rebuilt here.
     if array.type == type:
         return array
+    if pa.types.is_dictionary(type):
+        return conform_array(array, type.value_type, cast).dictionary_encode()
     if is_encoded(array.type):
         values, indices = value_indices(array)
         return safe_to_take(conform_array(values, type, cast)).take(indices)

@@ -5,11 +5,13 @@ from itertools import accumulate
 import numpy as np
 import pyarrow as pa
 
+from beam_tensor.arrow.dictionaries import indices_of
 from beam_tensor.arrow.layouts import as_entries, value_indices
 from beam_tensor.arrow.limits import MAX_ROW_BYTES, format_bytes
 from beam_tensor.arrow.ragged import Indices, as_ragged, lengths_of, offsets_of, sum_runs
 from beam_tensor.arrow.schemas import is_encoded, is_ragged, is_sequence
 from beam_tensor.errors import RowError
+from beam_tensor.kernels.dictionaries import add_lengths
 
 _OFFSET_BYTES = 4
 TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
@@ -46,8 +48,17 @@ def row_bytes(table: pa.Table) -> Indices:
     for column in table.columns:
         if table.num_rows and _varies(column.type):
             for start, part in zip(accumulate(map(len, column.chunks), initial=0), column.chunks, strict=False):
-                sizes[start : start + len(part)] += _text_bytes(part) if part.type in TEXTS else _varying_bytes(part)
+                _add_bytes(part, sizes[start : start + len(part)])
     return sizes
+
+
+def _add_bytes(array: pa.Array, sizes: Indices) -> None:
+    type = array.type
+    is_encoded_text = pa.types.is_dictionary(type) and type.value_type in TEXTS
+    if is_encoded_text and len(values := array.dictionary) and not values.null_count:
+        add_lengths(_text_offsets(values), indices_of(array), sizes)
+    else:
+        sizes += _text_bytes(array) if type in TEXTS else _varying_bytes(array)
 
 
 def check_row_bytes(sizes: Indices, mend: str = "Split that row, or leave its largest column out.") -> Indices:
@@ -98,9 +109,12 @@ def _varying_bytes(array: pa.Array) -> Indices:
 def _text_bytes(array: pa.Array) -> np.ndarray:
     if not len(array):
         return np.zeros(0, np.int64)
+    return _unless_null(array, np.diff(_text_offsets(array)))
+
+
+def _text_offsets(array: pa.Array) -> np.ndarray:
     dtype = np.int32 if array.type in (pa.string(), pa.binary()) else np.int64
-    offsets: np.ndarray = np.frombuffer(array.buffers()[1], dtype, array.offset + len(array) + 1)[array.offset :]
-    return _unless_null(array, np.diff(offsets))
+    return np.frombuffer(array.buffers()[1], dtype, array.offset + len(array) + 1)[array.offset :]
 
 
 def _unless_null(array: pa.Array, sizes: Indices) -> Indices:

@@ -1,14 +1,15 @@
 """`Fit` on Beam. Each chunk's summaries are shared out by key among mergers, whose selections meet on one worker."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from apache_beam.pvalue import AsIter, AsList
 
-from beam_tensor.chunks.chunk import Chunk
+from beam_tensor.chunks.chunk import PRIVATE, Chunk
 from beam_tensor.chunks.coverage import LOST_OR_DOUBLED
 from beam_tensor.engine.apply import Control, Group, Keyed, messages_in
 from beam_tensor.engine.exchange.blocks import as_batch, read_block, write_blocks
@@ -22,6 +23,8 @@ from beam_tensor.errors import TensorError
 from beam_tensor.plan.graph import Node
 from beam_tensor.plan.locating import locating
 from beam_tensor.plan.operations.fit import Estimator, Fit, LoadAll
+
+_SUMMARY = f"{PRIVATE}summary"
 
 _Estimators = Mapping[str, Estimator]
 # Sends summaries, by the names of their tables, to the mergers.
@@ -75,22 +78,64 @@ def _summarise_loaded(estimators: _Estimators, share: _Share, named: tuple[str, 
 def _share(
     estimators: _Estimators, mergers: int, spool: Spool, summaries: Iterable[tuple[str, pa.Table]]
 ) -> Iterator[Any]:
-    """Each of a table's mergers gets a block, so that it can tell how many summaries there were."""
-    keys, names = list[int](), list[str]()
+    """Each of a table's mergers gets a block that names it, so that it can tell how many summaries there were.
 
-    def pieces() -> Iterator[tuple[pa.RecordBatch, str]]:
+    Summaries of one schema share their blocks, since a wide table would otherwise make thousands for each chunk.
+    """
+    keys, sent = list[int](), list[str]()
+
+    def pieces() -> Iterator[tuple[pa.RecordBatch, list[str]]]:
+        alike: dict[bytes, dict[str, pa.Table]] = defaultdict(dict)
         for name, summary in summaries:
-            step = estimators[name].step
-            count = mergers if step.has_many_keys else 1
-            batch, spans = sort_into_groups(summary, step.mergers_of(summary, count))
-            names.append(name)
-            for merger in range(count):
+            sent.append(name)
+            if estimators[name].step.has_many_keys:
+                alike[summary.schema.serialize().to_pybytes()][name] = summary
+            else:
+                keys.append(0)
+                yield as_batch(summary), [name]
+        for tables in alike.values():
+            receivers = [estimators[name].step.mergers_of(table, mergers) for name, table in tables.items()]
+            batch, spans = sort_into_groups(_stacked(list(tables.values())), np.concatenate(receivers))
+            for merger in range(mergers):
                 keys.append(merger)
-                yield batch.slice(*spans.get(merger, (0, 0))), name
+                yield batch.slice(*spans.get(merger, (0, 0))), list(tables)
 
     blocks = write_blocks(pieces(), spool)
     yield from zip(keys, blocks, strict=True)
-    yield Control(names)
+    yield Control(sent)
+
+
+def _stacked(summaries: list[pa.Table]) -> pa.Table:
+    """Put summaries end to end. If there are several, a last column says which of them each row is from."""
+    if len(summaries) == 1:
+        return summaries[0]
+    numbers = np.repeat(np.arange(len(summaries), dtype=np.int32), [summary.num_rows for summary in summaries])
+    return pa.concat_tables(summaries).append_column(_SUMMARY, pa.array(numbers))
+
+
+def _unstacked(blocks: Iterable[bytes], room: int) -> Iterator[tuple[str, pa.RecordBatch, int]]:
+    """Yield a table's name, rows of its summaries, and the number of those. Up to `room` bytes are parted at once."""
+    waiting: dict[tuple[Any, ...], list[pa.RecordBatch]] = defaultdict(list)
+
+    def parted() -> Iterator[tuple[str, pa.RecordBatch, int]]:
+        while waiting:
+            (_, *names), batches = waiting.popitem()
+            stack = pa.Table.from_batches(batches)
+            batch, spans = sort_into_groups(stack.drop_columns(_SUMMARY), stack[_SUMMARY].to_numpy().astype(np.int64))
+            for number, name in enumerate(names):
+                # A copy, because a slice that waits in a fold would keep the rows of all other tables in memory.
+                yield name, pa.concat_batches([batch.slice(*spans.get(number, (0, 0)))]), len(batches)
+
+    size = 0
+    for batch, names in map(read_block, blocks):
+        if len(names) == 1:
+            yield names[0], batch, 1
+            continue
+        waiting[batch.schema.serialize().to_pybytes(), *names].append(batch)
+        if (size := size + batch.get_total_buffer_size()) > room:
+            size = 0
+            yield from parted()
+    yield from parted()
 
 
 def _merge(estimators: _Estimators, chunk_bytes: int, spool: Spool, group: Group) -> list[bytes]:
@@ -98,11 +143,13 @@ def _merge(estimators: _Estimators, chunk_bytes: int, spool: Spool, group: Group
         name: estimator.step.merger() or _Fold(estimator.step.merge, chunk_bytes // len(estimators))
         for name, estimator in estimators.items()
     }
-    for batch, name in map(read_block, group[1]):
+    counts = Counter[str]()
+    for name, batch, count in _unstacked(group[1], chunk_bytes):
         folds[name].add(batch)
-    merged = ((name, fold) for name, fold in folds.items() if fold.count)
+        counts[name] += count
     selections = (
-        (as_batch(estimators[name].step.select([fold.result()])), (name, fold.count)) for name, fold in merged
+        (as_batch(estimators[name].step.select([folds[name].result()])), (name, count))
+        for name, count in counts.items()
     )
     return write_blocks(selections, spool)
 
@@ -130,7 +177,7 @@ class _Fold:
     """Joins tables as they come. No more waits to be joined than `room` bytes, or the size of the result so far."""
 
     def __init__(self, join: Callable[[list[pa.Table]], pa.Table], room: int) -> None:
-        self.count, self._join, self._tables = 0, join, list[pa.Table]()
+        self._join, self._tables = join, list[pa.Table]()
         self._least_room = self._room = room
 
     def add(self, batch: pa.RecordBatch) -> None:
@@ -139,7 +186,6 @@ class _Fold:
             self._room = max(self._least_room, self._tables[0].nbytes)
         self._tables.append(pa.Table.from_batches([batch]))
         self._room -= batch.nbytes
-        self.count += 1
 
     def result(self) -> pa.Table:
         tables, self._tables = self._tables, []

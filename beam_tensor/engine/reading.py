@@ -13,6 +13,7 @@ import pyarrow as pa
 import xxhash
 from apache_beam.io.filesystems import FileSystems
 
+from beam_tensor.arrow.dictionaries import with_dictionary_types, with_own_dictionaries
 from beam_tensor.arrow.schemas import PortableSchema
 from beam_tensor.chunks.chunk import Chunk, Numbering, Source
 from beam_tensor.chunks.cutting import Cut
@@ -56,6 +57,7 @@ class _Input:
     options: ReadOptions
     schema: PortableSchema
     chunk_bytes: int
+    dictionaries: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,9 @@ def reader_of(node: Node) -> Callable[[Any], Iterator[Chunk]]:
 def _input_of(node: Node) -> _Input:
     op = node.op
     assert isinstance(op, Read)
-    return _Input(node.key, op.paths, op.files.options, PortableSchema(op.files.schema), op.cut.chunk_bytes)
+    return _Input(
+        node.key, op.paths, op.files.options, PortableSchema(op.files.schema), op.cut.chunk_bytes, op.dictionaries
+    )
 
 
 def lower_generate(op: Generate, node: Node, scope: Scope, cut: LateCut) -> Lowered:
@@ -148,10 +152,10 @@ def _work(input: _Input, files: Files, cut: Cut, _: bytes) -> Iterator[_Work]:
 def _read(input: _Input, work: _Work) -> Iterator[Chunk]:
     source = Source(input.paths, input.options.format, work.files)
     numbering = Numbering(input.id, work.rows, work.size / max(1, work.rows), sources=(source,))
-    store = store_for(input.paths[0])
-    for chunk in read_task(store, work.task, input.schema.schema, input.options, numbering, work.cut):
+    store, schema = store_for(input.paths[0]), with_dictionary_types(input.schema.schema, input.dictionaries)
+    for chunk in read_task(store, work.task, schema, input.options, numbering, work.cut):
         count_in_metrics(chunk.tally)
-        yield chunk
+        yield chunk.with_table(with_own_dictionaries(chunk.table)) if input.dictionaries else chunk
         progress.advance("read", len(chunk), numbering.rows)
 
 

@@ -50,6 +50,10 @@ class ComputeStep(Step, RowStage):
                 columns[name] = column
         return arrange_columns(self.name, chunk, columns)
 
+    def needs_decoded(self, schema: pa.Schema) -> frozenset[str]:
+        read = (expression.columns_in(schema.names) for expression in self._expressions.values())
+        return frozenset(self._expressions).union(*read)
+
     def output_bytes(self, chunk: Chunk) -> np.ndarray | None:
         growing = {name: each for name, each in self._expressions.items() if not each.is_small(chunk.table)}
         made = {name: expression.made_bytes(chunk.table) for name, expression in growing.items()}

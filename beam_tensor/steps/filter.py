@@ -43,6 +43,10 @@ class FilterStep(Step, RowStage):
         reasons = {name: f"Filter: {name}: not true: {rule}" for name, rule in self._where.items()}
         return drop_by_rules(chunk, failed, reasons)
 
+    def needs_decoded(self, schema: pa.Schema) -> frozenset[str]:
+        rules = [self._where] if isinstance(self._where, Condition) else self._where.values()
+        return frozenset(name for rule in rules for name in rule.columns_in(schema.names))
+
 
 def _holds_in(rule: Condition, table: pa.Table, rows: Indices) -> Mask:
     """A rule sees only the rows that have passed those before it, so that one rule can guard the next."""

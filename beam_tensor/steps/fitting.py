@@ -71,9 +71,7 @@ class UsesFitted(RowStage, Generic[Prepared]):
 
 
 class Merger(Protocol):
-    """Takes summaries one by one, and counts them."""
-
-    count: int
+    """Takes summaries one by one."""
 
     def add(self, batch: pa.RecordBatch) -> None: ...
 
@@ -91,6 +89,10 @@ class Combiner(ABC):
 
     def columns_read(self, schema: pa.Schema | None) -> frozenset[str] | None:
         """Return the columns that fitting looks at, or None if that cannot be told."""
+        return None
+
+    def needs_decoded(self, schema: pa.Schema) -> frozenset[str] | None:
+        """Return the columns that it cannot take as dictionaries, or None for all."""
         return None
 
     @abstractmethod
@@ -215,6 +217,9 @@ class Fit(Step, Combiner, UsesFitted[Prepared]):
         if self.where is None:
             return frozenset(self.columns)
         return None if schema is None else frozenset([*self.columns, *self.where.columns_in(schema.names)])
+
+    def needs_decoded(self, schema: pa.Schema) -> frozenset[str] | None:
+        return self.columns_read(schema)
 
     def counted_rows(self, chunk: Chunk) -> Mask | None:
         return None if self.where is None else self.where.holds(chunk.table)

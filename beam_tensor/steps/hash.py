@@ -48,6 +48,9 @@ class HashStep(Step, RowStage):
         field, array = id_column(columns[0], self._ids(columns), {marks.RESERVES_IDS: "true"})
         return with_columns(chunk, table.append_column(field.with_name(self.into), array), made=[self.into])
 
+    def needs_decoded(self, schema: pa.Schema) -> frozenset[str]:
+        return frozenset(self.columns)
+
     def _ids(self, columns: Sequence[Cells]) -> NDArray[np.int32]:
         hashes, is_null = _hashes(columns[0], self._seed)
         for cells in columns[1:]:  # hashing again in between makes the order of the columns count

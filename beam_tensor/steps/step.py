@@ -99,6 +99,8 @@ class RowStage(Stage):
     pads: bool = False
     # False if it cannot tell which row each of its results came from. It then gets rows of one event time together.
     traces_rows: bool = True
+    # The columns whose text it takes as dictionaries too, and replaces with ids.
+    replaces_text: frozenset[str] = frozenset()
 
     @abstractmethod
     def __call__(self, chunk: Chunk, /, *side_inputs: Any, **_: Any) -> Chunk: ...
@@ -106,6 +108,10 @@ class RowStage(Stage):
     def probe(self, empty: Chunk) -> Chunk | None:
         """Return the result for a chunk of no rows while the pipeline is built, or None if that cannot be known."""
         return self(empty)
+
+    def needs_decoded(self, schema: pa.Schema) -> frozenset[str] | None:
+        """Return the columns that it cannot take as dictionaries, or None for all. Others must keep their names."""
+        return None
 
     def output_bytes(self, chunk: Chunk) -> np.ndarray | None:
         """Return the bytes that each row will come to, if it may grow, so that the chunk can be cut up first."""

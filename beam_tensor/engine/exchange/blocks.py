@@ -12,6 +12,7 @@ from typing import Any, cast
 import pyarrow as pa
 import xxhash
 
+from beam_tensor.arrow.dictionaries import with_dictionaries, without_dictionaries
 from beam_tensor.arrow.ragged import combined
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.engine.exchange.spool import Spool, read_spilt
@@ -62,12 +63,13 @@ def read_blocks(blocks: Iterable[bytes]) -> Iterator[tuple[pa.RecordBatch, Any]]
 
 
 def write_chunk(chunk: Chunk, spool: Spool) -> bytes:
-    return write_blocks([(as_batch(chunk.table), replace(chunk, table=pa.table({})))], spool)[0]
+    table, dictionaries = without_dictionaries(chunk.table)  # which a serialised batch would lack
+    return write_blocks([(as_batch(table), (replace(chunk, table=pa.table({})), dictionaries))], spool)[0]
 
 
 def read_chunk(block: bytes) -> Chunk:
-    batch, chunk = read_block(block)
-    return replace(cast(Chunk, chunk), table=pa.Table.from_batches([batch]))
+    batch, (chunk, dictionaries) = read_block(block)
+    return replace(cast(Chunk, chunk), table=with_dictionaries(pa.Table.from_batches([batch]), dictionaries))
 
 
 def _path_in(block: bytes) -> str | None:

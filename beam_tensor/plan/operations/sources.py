@@ -33,9 +33,11 @@ class Read(Source):
     files: ReadPlan
     # Whether it gives only its tasks, which the `Zip` after it reads once the tables have come.
     is_deferred: bool = False
+    # The columns of text that its chunks hold as dictionaries.
+    dictionaries: tuple[str, ...] = ()
 
     def identity(self) -> Any:
-        return self.fingerprint, self.is_deferred
+        return self.fingerprint, self.is_deferred, self.dictionaries
 
     @property
     def action(self) -> str:

@@ -5,6 +5,7 @@ from functools import reduce
 from beam_tensor.plan.graph import Plan
 from beam_tensor.plan.passes.add_numbering import add_numbering
 from beam_tensor.plan.passes.keep_costly_results import keep_costly_results
+from beam_tensor.plan.passes.keep_dictionaries import keep_dictionaries
 from beam_tensor.plan.passes.merge_fits import merge_fits
 from beam_tensor.plan.passes.pad_after_the_move import pad_after_the_move
 from beam_tensor.plan.passes.push_grain_upstream import push_grain_upstream
@@ -19,6 +20,7 @@ PASSES = (
     pad_after_the_move,
     add_numbering,
     push_grain_upstream,  # needs to know every operation that cuts chunks
+    keep_dictionaries,  # needs to know every operation that rows pass through
     wait_before_reading,  # last, because nothing may come between a read and the stage that it is deferred to
 )
 

@@ -31,14 +31,13 @@ class Peeling:
     """Takes summaries one by one, and gives the hashes of the values that are dropped."""
 
     def __init__(self, min_counts: Sequence[int]) -> None:
-        self.count, self._min_counts = 0, np.array(min_counts, np.int64)
+        self._min_counts = np.array(min_counts, np.int64)
         # For each of the first `_size` numbers: the two halves of its value's hash, and how many rows hold it.
         self._size, self._hashes, self._counts = 0, np.empty((0, 2), np.uint64), np.empty(0, np.int64)
         self._slots = np.zeros(1, np.int32)
         self._rows = tempfile.SpooledTemporaryFile(_BLOCK_BYTES)  # noqa: SIM115 (`result` closes it)
 
     def add(self, batch: pa.RecordBatch | pa.Table) -> None:
-        self.count += 1
         for hashes, values in zip(batch["hashes"], batch["values"], strict=True):
             numbers, places = self._number(hashes.values.to_numpy().reshape(-1, 2)), values.values.to_numpy()
             np.add.at(self._counts, numbers, np.bincount(places, minlength=len(numbers)))

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from beam_tensor.arrow.ragged import combined
 from beam_tensor.arrow.value_index import ValueIndex
+from beam_tensor.kernels.dictionaries import count_indices
 from beam_tensor.steps.vocabulary.values import same_type
 
 
@@ -20,9 +22,20 @@ def count_values(values: pa.Array) -> pa.Table:
     return _summary(values.take(firsts), np.zeros(len(firsts), np.int32), counts[firsts])
 
 
+def count_encoded(dictionary: pa.Array, indices: NDArray[np.integer]) -> pa.Table:
+    """
+    >>> count_encoded(pa.array(["b", "a", "b"]), np.array([0, 2, -1])).to_pydict()
+    {'value': ['b'], 'id': [0], 'count': [2]}
+    """
+    counts = np.zeros(len(dictionary), np.int64)
+    count_indices(indices, ValueIndex(dictionary).firsts, counts)
+    if counts.all():
+        return _summary(dictionary, np.zeros(len(counts), np.int32), counts)
+    firsts = np.flatnonzero(counts != 0)
+    return _summary(dictionary.take(firsts), np.zeros(len(firsts), np.int32), counts[firsts])
+
+
 def add_counts(summaries: Sequence[pa.Table]) -> pa.Table:
-    if len(summaries) == 1:
-        return summaries[0]
     values, ids, counts = map(combined, join(summaries).columns)
     first_of = ValueIndex(values).firsts
     firsts = np.flatnonzero(first_of == np.arange(len(values), dtype=np.int32))

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from beam_tensor.arguments import check_choice, check_count, check_flag, check_names
+from beam_tensor.arrow.dictionaries import indices_of
 from beam_tensor.arrow.ragged import Indices, allocate, combined
 from beam_tensor.arrow.value_index import ValueIndex, hash_of
 from beam_tensor.chunks import marks
@@ -20,12 +21,13 @@ from beam_tensor.chunks.facts import Facts
 from beam_tensor.chunks.numeric_ids import require_distinct_ids
 from beam_tensor.chunks.tally import Tally, count_details
 from beam_tensor.errors import TensorError
+from beam_tensor.kernels.dictionaries import translate
 from beam_tensor.steps.fitting import LINE, Fit
 from beam_tensor.steps.ids import id_column, require_no_targets
 from beam_tensor.steps.partitioning import receivers_by_hash
 from beam_tensor.steps.planner import Fitted, Planner, Rows
 from beam_tensor.steps.vocabulary import table
-from beam_tensor.steps.vocabulary.counting import add_counts, count_values, join
+from beam_tensor.steps.vocabulary.counting import add_counts, count_encoded, count_values, join
 from beam_tensor.steps.vocabulary.table import LEAST_ID, MOST_ID, NULL_ID, PADDING_ID, UNKNOWN_ID
 from beam_tensor.steps.vocabulary.unknown import DropUnknown, drop_unknown, ids_beside, refuse_unknown, require_scalar
 from beam_tensor.steps.vocabulary.values import as_values, cast_values, shared_type
@@ -44,18 +46,26 @@ class Encoder:
         self.counted_no_row = vocabulary.schema.metadata == _COUNTED_NO_ROW
         self._type = vocabulary.field("value").type
         self._index = ValueIndex(combined(vocabulary.column("value")))
-        self._ids = np.append(vocabulary.column("id").to_numpy(), np.int32(UNKNOWN_ID))
+        self._ids = vocabulary.column("id").to_numpy()
 
     def ids_of(self, cells: Cells) -> NDArray[np.int32]:
-        ids = allocate((len(cells.items),), np.int32)
-        for start, values in _blocks(cells):
-            block = ids[start : start + len(values)]
-            found = self._index.find(cast_values(f"column {cells.field.name!r}", values, self._type))
-            np.take(self._ids, found, out=block, mode="wrap")
-            if values.null_count:
-                block[np.asarray(values.is_null())] = NULL_ID
+        if pa.types.is_dictionary(cells.items.type):
+            ids = allocate((len(cells.items),), np.int32)
+            translate(indices_of(cells.items), self._look_up(cells.field, cells.items.dictionary), NULL_ID, ids)
+        else:
+            ids = self._look_up(cells.field, cells.items)
         if cells.real is not None:
             ids[~cells.real] = PADDING_ID
+        return ids
+
+    def _look_up(self, field: pa.Field, items: pa.Array) -> NDArray[np.int32]:
+        ids = allocate((len(items),), np.int32)
+        for start, values in _blocks(field, items):
+            block = ids[start : start + len(values)]
+            found = self._index.find(cast_values(f"column {field.name!r}", values, self._type))
+            translate(found, self._ids, UNKNOWN_ID, block)
+            if values.null_count:
+                block[np.asarray(values.is_null())] = NULL_ID
         return ids
 
 
@@ -100,6 +110,8 @@ class VocabularyStep(Fit[Encoder]):
         for part in parts:
             if self.unknown == "drop" and len(parts) > 1:
                 part.unknown, part.keeps_rows, part._keeps_values = "keep", True, True
+            else:
+                part.replaces_text = frozenset(part.columns)
             if self.load is not None and (empty := Facts(schema).empty_chunk()) is not None:
                 type = part._type_of([open_cells(self.name, empty, name) for name in part.columns])
                 part._line_type = pa.string() if pa.types.is_null(type) else type
@@ -108,6 +120,9 @@ class VocabularyStep(Fit[Encoder]):
     def applied(self, planner: Planner, rows: Rows, uses: list[tuple[Any, Fitted]]) -> Rows:
         rows = planner.zip_all(rows, uses)
         return planner.run(rows, [DropUnknown(self.columns)]) if uses[0][0]._keeps_values else rows
+
+    def needs_decoded(self, schema: pa.Schema) -> frozenset[str]:
+        return frozenset(() if self.where is None else self.where.columns_in(schema.names))
 
     def check_fitted(self, schema: pa.Schema, rows: int) -> None:
         if schema.names == [LINE]:
@@ -132,13 +147,11 @@ class VocabularyStep(Fit[Encoder]):
     def summarise(self, chunk: Chunk) -> pa.Table:
         rows = self.counted_rows(chunk)
         columns = [open_cells(self.name, chunk, name, rows) for name in self.columns]
-        type, counts = self._type_of(columns), []
-        for cells in columns:
-            for start, values in _blocks(cells):
-                real = values if cells.real is None else values.filter(cells.real[start : start + len(values)])
-                counts.append(count_values(cast_values(f"column {cells.field.name!r}", real.drop_null(), type)))
+        type = self._type_of(columns)
+        counts = [summary for cells in columns for summary in _count(cells, type)]
         has_counted = len(chunk) > 0 if rows is None else bool(rows.any())
-        return add_counts(counts).replace_schema_metadata(_COUNTED_ROWS if has_counted else None)
+        summary = counts[0] if len(counts) == 1 else add_counts(counts)
+        return summary.replace_schema_metadata(_COUNTED_ROWS if has_counted else None)
 
     def summarise_loaded(self, loaded: pa.Table) -> pa.Table:
         return loaded
@@ -219,7 +232,7 @@ class VocabularyStep(Fit[Encoder]):
             require_no_targets(self.name, cells.field)
             if self.load is not None or self._loads_rows:
                 _require_unencoded(cells)
-        types = [(f"column {c.field.name!r}", as_values(c.field, c.items[:0]).type) for c in columns]
+        types = [(f"column {c.field.name!r}", _no_values(c).type) for c in columns]
         if pa.types.is_null(self._loaded_type):
             return shared_type(types)
         shared_type([*types, ("the vocabulary", self._loaded_type)])
@@ -236,9 +249,26 @@ def _require_unencoded(cells: Cells) -> None:
         )
 
 
-def _blocks(cells: Cells) -> Iterator[tuple[int, pa.Array]]:
-    for start in range(0, max(1, len(cells.items)), _BLOCK):
-        yield start, as_values(cells.field, cells.items.slice(start, _BLOCK))
+def _count(cells: Cells, type: pa.DataType) -> Iterator[pa.Table]:
+    place = f"column {cells.field.name!r}"
+    if pa.types.is_dictionary(cells.items.type):
+        values = cast_values(place, as_values(cells.field, cells.items.dictionary), type)
+        indices = indices_of(cells.items)
+        yield count_encoded(values, indices if cells.real is None else indices[cells.real])
+        return
+    for start, values in _blocks(cells.field, cells.items):
+        real = values if cells.real is None else values.filter(cells.real[start : start + len(values)])
+        yield count_values(cast_values(place, real.drop_null(), type))
+
+
+def _no_values(cells: Cells) -> pa.Array:
+    is_encoded = pa.types.is_dictionary(cells.items.type)
+    return as_values(cells.field, (cells.items.dictionary if is_encoded else cells.items)[:0])
+
+
+def _blocks(field: pa.Field, items: pa.Array) -> Iterator[tuple[int, pa.Array]]:
+    for start in range(0, max(1, len(items)), _BLOCK):
+        yield start, as_values(field, items.slice(start, _BLOCK))
 
 
 def _settled_and_new(summary: pa.Table) -> tuple[pa.Table, pa.Table]:

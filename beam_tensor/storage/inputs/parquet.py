@@ -1,9 +1,9 @@
 """Reading Parquet."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -15,6 +15,7 @@ from beam_tensor.arrow.sizes import row_bytes
 from beam_tensor.chunks.cutting import ROW_OVERHEAD
 from beam_tensor.storage.inputs.fragments import FileMetadata, FileSource, Fragment, ParallelMap, only_rows
 from beam_tensor.storage.inputs.parquet_lists import UNUSUAL, ListColumn, can_decode
+from beam_tensor.storage.inputs.parquet_texts import TextColumn, decoded_bytes, text_column
 from beam_tensor.storage.outputs.parquet import thrift
 
 MAGIC = b"PAR1"
@@ -58,10 +59,12 @@ def read(
         if (leaves := parquet.metadata.num_columns) * _BUFFER_BYTES > _ALL_BUFFERS_BYTES:
             parquet = _open(source, metadata=parquet.metadata, buffer_size=_ALL_BUFFERS_BYTES // leaves)
         names = set(schema.names)
-        widths = _value_bytes(parquet, names.__contains__, piece_bytes, partial(_sampled_bytes, source, parquet))
+        widths = _value_bytes(parquet, names.__contains__, piece_bytes, _sampler(file, source, parquet))
         own = pa.schema(field for field in parquet.schema_arrow if field.name in names)
         has_tensors = any(map(holds_fixed_size_list, own.types))
-        reader = _Reader(source, _without_arrow_schema(source, parquet) if has_tensors else parquet, own, widths)
+        encoded = {field.name for field in schema if pa.types.is_dictionary(field.type) and not has_tensors}
+        parquet = _without_arrow_schema(source, parquet) if has_tensors else parquet
+        reader = _Reader(source, parquet, own, widths, encoded)
         pieces = only_rows(reader.pieces(locator, skip + rows, piece_bytes), skip, rows)
         yield from map(partial(conform, schema=plain_schema(own)), pieces) if has_tensors else pieces
 
@@ -79,14 +82,15 @@ class _Reader(NamedTuple):
     file: pq.ParquetFile
     schema: pa.Schema  # of the wanted columns
     widths: dict[int, float]
+    encoded: set[str]  # the columns of text that are wanted as dictionaries
 
     def pieces(self, first_group: int, rows: int, piece_bytes: int) -> Iterator[pa.RecordBatch]:
         """`rows` is the most that will be wanted."""
         for index in range(first_group, self.file.num_row_groups):
             group, done = self.file.metadata.row_group(index), 0
-            if group.num_rows and (lists := self._long_lists(group, piece_bytes)):
+            if group.num_rows and (ours := {**self._long_lists(group, piece_bytes), **self._texts(group)}):
                 with suppress(*UNUSUAL):
-                    for piece in self._decode(index, lists, rows, piece_bytes):
+                    for piece in self._decode(index, ours, rows, piece_bytes):
                         done += piece.num_rows
                         yield piece
             if done < group.num_rows:
@@ -102,26 +106,38 @@ class _Reader(NamedTuple):
                     lists[index] = ListColumn(self.source, *column)
         return lists
 
+    def _texts(self, group: pq.RowGroupMetaData) -> dict[int, TextColumn]:
+        paths, texts = self.file.reader.column_paths, {}
+        buffer_bytes = min(_BUFFER_BYTES, _ALL_BUFFERS_BYTES // max(1, len(self.widths)))
+        for index in self.widths:
+            if (name := paths[index][0]) in self.encoded:
+                column = self.schema.field(name), self.file.schema.column(index), group.column(index)
+                if text := text_column(self.source, *column, buffer_bytes):
+                    texts[index] = text
+        return texts
+
     def _decode(
-        self, index: int, lists: dict[int, ListColumn], rows: int, piece_bytes: int
+        self, index: int, ours: Mapping[int, ListColumn | TextColumn], rows: int, piece_bytes: int
     ) -> Iterator[pa.RecordBatch]:
         group, reader = self.file.metadata.row_group(index), self.file.reader
         rows_left, bytes_left = group.num_rows, self._cost(group)
         most_rows = max(1, min(piece_bytes * rows_left // max(1, bytes_left), rows))
         piece_rows = most_rows if bytes_left <= piece_bytes else min(most_rows, _FIRST_ROWS)
         # Leaves are chosen by index, because ParquetFile takes a dot in a name for a path into a struct.
-        leaves = [leaf for leaf in self.widths if leaf not in lists]
+        leaves = [leaf for leaf in self.widths if leaf not in ours]
         others = reader.iter_batches(piece_rows, [index], leaves, use_threads=False)
         while rows_left > 0:
             # With no leaves, pyarrow would keep to the first size.
             piece = next(others, None) if leaves else pa.record_batch({"": pa.nulls(piece_rows)}).select([])[:rows_left]
             if piece is None:
                 return
-            for column in lists.values():
-                piece = piece.append_column(column.field, column.read(piece.num_rows))
+            size = piece.nbytes + piece.num_rows * ROW_OVERHEAD
+            for column in ours.values():
+                array = column.read(piece.num_rows)
+                piece = piece.append_column(column.field, array)
+                size += decoded_bytes(array) if isinstance(column, TextColumn) else array.nbytes
             yield piece
             # Rows may be sorted by length, so the next piece allows for both the rows just seen and those to come.
-            size = piece.nbytes + piece.num_rows * ROW_OVERHEAD
             rows, rows_left, bytes_left = rows - piece.num_rows, rows_left - piece.num_rows, bytes_left - size
             mean = max(1, size / max(1, piece.num_rows), bytes_left / max(1, rows_left))
             piece_rows = max(1, min(int(piece_bytes / mean), most_rows, rows))
@@ -180,10 +196,32 @@ def _dictionary_bytes(source: pa.NativeFile, file: pq.ParquetFile, group: int, i
         return _OFFSET_BYTES
 
 
+def _sampler(file: FileSource, source: pa.NativeFile, parquet: pq.ParquetFile) -> Callable[[int, int], float]:
+    """Every task of a file would take the same samples, so a process remembers them."""
+    known = cache(lambda: _samples_of(file.path, file.store.stamp(file.path)))
+
+    def sampled(group: int, index: int) -> float:
+        if (group, index) not in known():
+            known()[group, index] = _sampled_bytes(source, parquet, group, index)
+        return known()[group, index]
+
+    return sampled
+
+
+@lru_cache(maxsize=256)
+def _samples_of(path: str, stamp: object) -> dict[tuple[int, int], float]:
+    return {}
+
+
 def _sampled_bytes(source: pa.NativeFile, file: pq.ParquetFile, group: int, index: int) -> float:
     """Return the mean size of the first values, which unlike the dictionary's allows for how often each occurs."""
     leaf, rows = file.metadata.row_group(group).column(index), file.metadata.row_group(group).num_rows
     share = min(1, _SAMPLE_BYTES / leaf.total_uncompressed_size, _SAMPLE_VALUES / leaf.num_values)
+    if len(path := file.reader.column_paths[index]) == 1:
+        field = pa.field(path[0], pa.binary())
+        with suppress(*UNUSUAL):
+            if text := text_column(source, field, file.schema.column(index), leaf, _SAMPLE_BYTES):
+                return float(row_bytes(pa.table({"": text.read(max(1, int(rows * share)))})).mean())
     reader = _open(source, metadata=file.metadata, read_dictionary=[index]).reader
     for sample in reader.iter_batches(max(1, int(rows * share)), [group], [index], use_threads=False):
         return float(row_bytes(pa.table(sample)).mean() * rows / leaf.num_values)

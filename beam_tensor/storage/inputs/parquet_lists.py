@@ -5,7 +5,6 @@ time. Only what common writers make by default is understood. All else raises on
 which also names damage.
 """
 
-import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,17 +14,23 @@ from numpy.typing import NDArray
 
 from beam_tensor.arrow.ragged import Indices, allocate, from_bytes, offsets_of
 from beam_tensor.kernels.page_runs import Bytes, find_lower_levels, look_up_runs
+from beam_tensor.storage.inputs.parquet_pages import (
+    COMPRESSIONS,
+    DATA_PAGE,
+    DICTIONARY_ENCODINGS,
+    DICTIONARY_PAGE,
+    MOST_PAGE_VALUES,
+    PLAIN,
+    RLE,
+    Pages,
+)
 from beam_tensor.storage.outputs.parquet import thrift
 
 UNUSUAL = (ValueError, LookupError, TypeError, OverflowError, RecursionError, OSError)
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _STORED_BYTES = {"INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8}
-_DATA_PAGE, _DICTIONARY_PAGE = 0, 2
-_PLAIN, _RLE, _DICTIONARY_ENCODINGS = 0, 3, (2, 8)
-_BUFFER_BYTES, _HEADER_BYTES = 4 << 20, 1 << 10
-# A page is decoded whole, and a few bytes of runs can stand for gigabytes.
-_MOST_PAGE_VALUES = 1 << 23
+_BUFFER_BYTES = 4 << 20
 _FULL = 255
 
 
@@ -51,7 +56,7 @@ def can_decode(field: pa.Field, leaf: pq.ColumnSchema, stored: pq.ColumnChunkMet
         and _STORED_BYTES.get(leaf.physical_type) == max(4, number.byte_width)
         and leaf.max_repetition_level == len(lists)
         and leaf.max_definition_level == field.nullable + sum(1 + type.value_field.nullable for type in lists)
-        and stored.compression in ("UNCOMPRESSED", "SNAPPY", "ZSTD")
+        and stored.compression in COMPRESSIONS
     )
 
 
@@ -59,7 +64,7 @@ class ListColumn:
     """One column of one row group, in which rows may be null or empty, and nothing inside them is."""
 
     def __init__(self, file: pa.NativeFile, field: pa.Field, leaf: pq.ColumnSchema, stored: pq.ColumnChunkMetaData):
-        self.field, self._leaf, self._pages = field, leaf, _Pages(file, stored)
+        self.field, self._leaf, self._pages = field, leaf, Pages(file, stored, _BUFFER_BYTES)
         self._levels_left, self._numbers_seen, self._numbers_taken = stored.num_values, 0, 0
         self._dictionary = self._numbers = np.zeros(0, f"u{_STORED_BYTES[leaf.physical_type]}")
         self._lists = _Lists(np.zeros(0, np.uint8), np.zeros(0, np.uint8), np.zeros(0, np.int64))
@@ -84,7 +89,7 @@ class ListColumn:
         begun, lists, pages = np.count_nonzero(self._lists.repetitions == 0), [self._lists], []
         while begun <= rows and self._levels_left:
             header, body = self._pages.next()
-            if header[1][1] == _DICTIONARY_PAGE and not self._numbers_seen:
+            if header[1][1] == DICTIONARY_PAGE and not self._numbers_seen:
                 self._dictionary = body.view(self._numbers.dtype).reshape(header[7][1][1][1]).copy()
                 continue
             page_lists, page = self._open(header, body)
@@ -106,8 +111,8 @@ class ListColumn:
 
     def _open(self, header: thrift.Struct, body: Bytes) -> tuple[_Lists, _Page]:
         count, encoding, *level_encodings = (header[5][1][id][1] for id in (1, 2, 3, 4))
-        is_known = header[1][1] == _DATA_PAGE and encoding in (_PLAIN, *_DICTIONARY_ENCODINGS)
-        if not (is_known and level_encodings == [_RLE, _RLE] and count <= min(self._levels_left, _MOST_PAGE_VALUES)):
+        is_known = header[1][1] == DATA_PAGE and encoding in (PLAIN, *DICTIONARY_ENCODINGS)
+        if not (is_known and level_encodings == [RLE, RLE] and count <= min(self._levels_left, MOST_PAGE_VALUES)):
             raise ValueError("the page is of another kind")
         found = []
         for top in (self._leaf.max_repetition_level, self._leaf.max_definition_level):
@@ -124,43 +129,7 @@ class ListColumn:
             firsts -= offsets_of(definitions != _FULL)[:-1]
         self._levels_left -= count
         self._numbers_seen += count - len(blanks)
-        return _Lists(repetitions, definitions, firsts), _Page(body, count - len(blanks), encoding == _PLAIN)
-
-
-class _Pages:
-    """Gives the header and the decompressed body of each page in turn."""
-
-    def __init__(self, file: pa.NativeFile, stored: pq.ColumnChunkMetaData) -> None:
-        self._file, self._compression = file, stored.compression
-        self._start = min(stored.data_page_offset, stored.dictionary_page_offset or stored.data_page_offset)
-        self._end = min(self._start + stored.total_compressed_size, file.size())
-        self._data: Any = b""
-        self._at = 0
-
-    def next(self) -> tuple[thrift.Struct, Bytes]:
-        self._fetch(_HEADER_BYTES)
-        header, self._at = thrift.decode_from(self._data, self._at)
-        size, stored_size = header[2][1], header[3][1]
-        if min(size, stored_size) < 0 or size > 16 * _MOST_PAGE_VALUES:
-            raise ValueError("the page's size is out of range")
-        self._fetch(stored_size)
-        body = np.frombuffer(self._data, np.uint8, stored_size, self._at)
-        # Arrow does not notice when Snappy gives fewer bytes than it was asked for.
-        if self._compression == "SNAPPY" and thrift.read_varint(self._data, self._at)[0] != size:
-            raise ValueError("the page's size differs")
-        if 4 in header and zlib.crc32(body.data) != header[4][1] % 2**32:
-            raise ValueError("the checksum differs")
-        self._at += stored_size
-        if self._compression == "UNCOMPRESSED":
-            return header, body
-        return header, np.frombuffer(pa.decompress(body.data, size, self._compression), np.uint8)
-
-    def _fetch(self, size: int) -> None:
-        if self._at + size > len(self._data) and self._start + len(self._data) < self._end:
-            self._start, self._at = self._start + self._at, 0
-            wanted = min(max(size + _HEADER_BYTES, _BUFFER_BYTES), self._end - self._start)
-            self._file.seek(self._start)
-            self._data = memoryview(self._file.read_buffer(wanted)).cast("B")
+        return _Lists(repetitions, definitions, firsts), _Page(body, count - len(blanks), encoding == PLAIN)
 
 
 def _nesting(type: pa.DataType) -> list[pa.DataType]:
