@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from beam_tensor.arrow.ragged import allocate, combined
+from beam_tensor.arrow.ragged import allocate, combined, from_bytes
 from beam_tensor.kernels.dictionaries import mark_used, translate
 
 
@@ -25,9 +25,11 @@ def indices_of(array: pa.Array) -> NDArray[np.integer]:
     return np.asarray(indices.to_numpy())
 
 
-def from_indices(indices: NDArray[np.integer], is_null: NDArray[np.bool_] | None, dictionary: pa.Array) -> pa.Array:
-    """The indices are not checked, so they must be in range."""
-    return pa.DictionaryArray.from_arrays(pa.array(indices, mask=is_null), dictionary, safe=False)
+def from_indices(indices: NDArray[np.int32], dictionary: pa.Array) -> pa.Array:
+    """Undo `indices_of`. The indices are not checked, so they must be in range."""
+    if indices.min(initial=0) < 0:
+        return _encoded(np.maximum(indices, 0), indices < 0, dictionary)
+    return _encoded(indices, None, dictionary)
 
 
 def concatenated(parts: Sequence[pa.Array], narrow: bool = False) -> pa.Array:
@@ -57,7 +59,7 @@ def concatenated(parts: Sequence[pa.Array], narrow: bool = False) -> pa.Array:
         translate(some, new, 0, out[start : start + len(some)])
         start += len(some)
     is_null = np.concatenate([some < 0 for some, _ in renumbered]) if any(p.null_count for p in parts) else None
-    return from_indices(out, is_null, pa.concat_arrays(values))
+    return _encoded(out, is_null, pa.concat_arrays(values))
 
 
 def with_own_dictionaries(table: pa.Table) -> pa.Table:
@@ -85,6 +87,12 @@ def with_dictionaries(table: pa.Table, dictionaries: dict[int, pa.Array]) -> pa.
     for index, dictionary in dictionaries.items():
         columns[index] = pa.DictionaryArray.from_arrays(combined(columns[index]), dictionary, safe=False)
     return _with_columns(table, columns) if dictionaries else table
+
+
+def _encoded(indices: NDArray[np.integer], is_null: NDArray[np.bool_] | None, dictionary: pa.Array) -> pa.Array:
+    type = pa.from_numpy_dtype(indices.dtype)
+    array = from_bytes(indices, type) if is_null is None else pa.array(indices, mask=is_null)
+    return pa.DictionaryArray.from_arrays(array, dictionary, safe=False)
 
 
 def _is_dictionary(column: pa.ChunkedArray) -> bool:

@@ -16,10 +16,15 @@ from beam_tensor.kernels.dictionaries import add_lengths
 _OFFSET_BYTES = 4
 TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 _TEXT_VIEWS = (pa.string_view(), pa.binary_view())
+# Every stage asks for the size of every column, so the commonest types are looked up.
+_COMMON_BYTES = {type.id: type.byte_width for type in (pa.int32(), pa.int64(), pa.float32(), pa.float64())}
+_COMMON_BYTES |= {type.id: _OFFSET_BYTES for type in TEXTS}
 
 
 def fixed_bytes(type: pa.DataType) -> int:
     """Return the bytes that every value of a type takes, which is all of them unless it holds text or ragged lists."""
+    if (size := _COMMON_BYTES.get(type.id)) is not None:
+        return size
     if isinstance(type, pa.BaseExtensionType):
         return fixed_bytes(type.storage_type)
     if is_encoded(type):
@@ -35,7 +40,7 @@ def fixed_bytes(type: pa.DataType) -> int:
 
 
 def fixed_row_bytes(schema: pa.Schema) -> int:
-    return sum(fixed_bytes(field.type) for field in schema)
+    return sum(map(fixed_bytes, schema.types))
 
 
 def rows_vary(schema: pa.Schema) -> bool:
@@ -69,6 +74,8 @@ def check_row_bytes(sizes: Indices, mend: str = "Split that row, or leave its la
 
 
 def _varies(type: pa.DataType) -> bool:
+    if type.id in _COMMON_BYTES:
+        return type in TEXTS
     if isinstance(type, pa.BaseExtensionType):
         return _varies(type.storage_type)
     if is_encoded(type):

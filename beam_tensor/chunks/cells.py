@@ -16,6 +16,8 @@ from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.items import items_by_row
 from beam_tensor.errors import TensorError
 
+_PLAIN = (pa.DataType, pa.DictionaryType)
+
 
 @dataclass(frozen=True)
 class Cells(Sequences):
@@ -87,7 +89,7 @@ def real_rows(chunk: Chunk) -> Mask | None:
 def _refuse_bookkeeping(step: str, schema: pa.Schema, name: str) -> None:
     is_row_mask = name == marks.ROW_MASK and marks.has_row_mask(schema)
     # This runs for each of many columns, so those of plain values, which cannot be padded, are passed over at once.
-    lists = (schema.field(index) for index, type in enumerate(schema.types) if type.__class__ is not pa.DataType)
+    lists = (schema.field(index) for index, type in enumerate(schema.types) if type.__class__ not in _PLAIN)
     if is_row_mask or any(name in (*marks.length_columns(f), marks.mark_of(f, marks.SEGMENTS)) for f in lists):
         raise TensorError(
             f"{step}: column {name!r} tells real items from padding, so it must keep its values. "

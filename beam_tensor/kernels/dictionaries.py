@@ -43,7 +43,16 @@ def add_lengths(offsets: NDArray[np.integer], indices: NDArray[np.integer], size
 
 
 @kernel
-def mark_used(indices: Codes, is_used: NDArray[np.bool_]) -> None:
+def total_length(offsets: NDArray[np.int64], indices: Codes) -> int:
+    total = 0
+    for index in indices:
+        if index >= 0:
+            total += offsets[_u(index) + _u(1)] - offsets[_u(index)]
+    return total
+
+
+@kernel
+def mark_used(indices: NDArray[np.integer], is_used: NDArray[np.bool_]) -> None:
     for index in indices:
         if index >= 0:
             is_used[_u(index)] = True

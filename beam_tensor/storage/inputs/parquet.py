@@ -15,7 +15,7 @@ from beam_tensor.arrow.sizes import row_bytes
 from beam_tensor.chunks.cutting import ROW_OVERHEAD
 from beam_tensor.storage.inputs.fragments import FileMetadata, FileSource, Fragment, ParallelMap, only_rows
 from beam_tensor.storage.inputs.parquet_lists import UNUSUAL, ListColumn, can_decode
-from beam_tensor.storage.inputs.parquet_texts import TextColumn, decoded_bytes, text_column
+from beam_tensor.storage.inputs.parquet_texts import TextColumn, text_column
 from beam_tensor.storage.outputs.parquet import thrift
 
 MAGIC = b"PAR1"
@@ -88,7 +88,7 @@ class _Reader(NamedTuple):
         """`rows` is the most that will be wanted."""
         for index in range(first_group, self.file.num_row_groups):
             group, done = self.file.metadata.row_group(index), 0
-            if group.num_rows and (ours := {**self._long_lists(group, piece_bytes), **self._texts(group)}):
+            if group.num_rows and (ours := self._long_lists(group, piece_bytes) | self._texts(group)):
                 with suppress(*UNUSUAL):
                     for piece in self._decode(index, ours, rows, piece_bytes):
                         done += piece.num_rows
@@ -133,9 +133,8 @@ class _Reader(NamedTuple):
                 return
             size = piece.nbytes + piece.num_rows * ROW_OVERHEAD
             for column in ours.values():
-                array = column.read(piece.num_rows)
-                piece = piece.append_column(column.field, array)
-                size += decoded_bytes(array) if isinstance(column, TextColumn) else array.nbytes
+                array, decoded_bytes = _next_rows(column, piece.num_rows)
+                piece, size = piece.append_column(column.field, array), size + decoded_bytes
             yield piece
             # Rows may be sorted by length, so the next piece allows for both the rows just seen and those to come.
             rows, rows_left, bytes_left = rows - piece.num_rows, rows_left - piece.num_rows, bytes_left - size
@@ -145,6 +144,13 @@ class _Reader(NamedTuple):
 
     def _cost(self, group: pq.RowGroupMetaData) -> int:
         return int(_decoded_bytes(group, self.widths) + group.num_rows * ROW_OVERHEAD)
+
+
+def _next_rows(column: ListColumn | TextColumn, rows: int) -> tuple[pa.Array, int]:
+    if isinstance(column, TextColumn):
+        return column.read(rows)
+    lists = column.read(rows)
+    return lists, lists.nbytes
 
 
 def _decoded_bytes(group: pq.RowGroupMetaData, widths: dict[int, float]) -> int:
@@ -221,7 +227,7 @@ def _sampled_bytes(source: pa.NativeFile, file: pq.ParquetFile, group: int, inde
         field = pa.field(path[0], pa.binary())
         with suppress(*UNUSUAL):
             if text := text_column(source, field, file.schema.column(index), leaf, _SAMPLE_BYTES):
-                return float(row_bytes(pa.table({"": text.read(max(1, int(rows * share)))})).mean())
+                return float(row_bytes(pa.table({"": text.read(max(1, int(rows * share)))[0]})).mean())
     reader = _open(source, metadata=file.metadata, read_dictionary=[index]).reader
     for sample in reader.iter_batches(max(1, int(rows * share)), [group], [index], use_threads=False):
         return float(row_bytes(pa.table(sample)).mean() * rows / leaf.num_values)

@@ -4,14 +4,17 @@ pyarrow can do so too, but it hashes every value of the dictionary, copies it fo
 row group once a writer has turned to plain pages. As for lists, all that is not usual is left to pyarrow.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beam_tensor.arrow.dictionaries import concatenated, from_indices
+from beam_tensor.arrow.ragged import Indices
 from beam_tensor.arrow.schemas import plain_schema
-from beam_tensor.arrow.sizes import TEXTS, row_bytes
-from beam_tensor.kernels.dictionaries import split_plain
+from beam_tensor.arrow.sizes import TEXTS
+from beam_tensor.kernels.dictionaries import Codes, split_plain, total_length
 from beam_tensor.kernels.page_runs import Bytes, find_lower_levels, look_up_runs
 from beam_tensor.storage.inputs.parquet_pages import (
     COMPRESSIONS,
@@ -28,6 +31,11 @@ from beam_tensor.storage.outputs.parquet import thrift
 # For fewer values in a row group, pyarrow is the quicker.
 _LEAST_VALUES = 1 << 12
 _LARGE = (pa.large_string(), pa.large_binary())
+
+
+class _Values(NamedTuple):
+    array: pa.Array
+    offsets: Indices
 
 
 def text_column(
@@ -48,40 +56,32 @@ def text_column(
     return TextColumn(field.name, type, pages, stored.num_values, leaf.max_definition_level > 0)
 
 
-def decoded_bytes(array: pa.Array) -> int:
-    """Return the `nbytes` that pyarrow's own decoding would have, so that rows are cut alike whichever reads them."""
-    wider_offsets = 4 * len(array) * (array.type.value_type in _LARGE)
-    validity = -(-len(array) // 8) * bool(array.null_count)
-    return int(row_bytes(pa.table([array], [""])).sum() + wider_offsets + validity)
-
-
 class TextColumn:
     """One column of one row group. A plain page serves as its own dictionary."""
 
     def __init__(self, name: str, type: pa.DataType, pages: Pages, rows: int, has_levels: bool) -> None:
         self.field = pa.field(name, pa.dictionary(pa.int32(), type))
         self._type, self._pages, self._rows_left, self._has_levels = type, pages, rows, has_levels
-        self._dictionary: pa.Array | None = None
+        self._dictionary: _Values | None = None
         self._numbers = np.zeros(0, np.uint32)
-        # The rows of the last page that have not been read, and whether they point into the column's dictionary.
-        self._rest, self._is_shared = pa.nulls(0, self.field.type), True
+        # The rows of the last page that have not been read, with -1 for a null, and the values that they point to.
+        self._rest, self._values = np.zeros(0, np.int32), _Values(pa.array([], type), np.zeros(1, np.int64))
 
-    def read(self, rows: int) -> pa.Array:
-        """Return the next rows."""
-        parts, are_shared = [], True
-        while rows:
-            if not len(self._rest):
+    def read(self, rows: int) -> tuple[pa.Array, int]:
+        """Return the next rows, and the `nbytes` that they have when pyarrow decodes them, so that both cut alike."""
+        runs: list[tuple[_Values, list[Codes]]] = []
+        left, size = rows, rows * (8 if self._type in _LARGE else 4)
+        while left or not runs:
+            while left and not len(self._rest):
                 self._next_page()
-                continue
-            parts.append(self._rest[:rows])
-            self._rest, rows = self._rest[rows:], rows - len(parts[-1])
-            are_shared &= self._is_shared
-        if len(parts) < 2:
-            return parts[0] if parts else self._rest[:0]
-        if not are_shared:
-            return concatenated(parts)
-        indices = pa.concat_arrays([part.indices for part in parts])
-        return pa.DictionaryArray.from_arrays(indices, self._dictionary, safe=False)
+            if not runs or runs[-1][0] is not self._values:
+                runs.append((self._values, []))
+            indices, self._rest = self._rest[:left], self._rest[left:]
+            runs[-1][1].append(indices)
+            left, size = left - len(indices), size + total_length(self._values.offsets, indices)
+        parts = [from_indices(np.concatenate(indices), values.array) for values, indices in runs]
+        array = parts[0] if len(parts) == 1 else concatenated(parts)
+        return array, size + -(-rows // 8) * bool(array.null_count)
 
     def _next_page(self) -> None:
         if not self._rows_left:
@@ -97,33 +97,38 @@ class TextColumn:
 
     def _open(self, header: thrift.Struct, body: Bytes) -> None:
         count, encoding, level_encoding = (header[5][1][id][1] for id in (1, 2, 3))
-        is_known = encoding == PLAIN or (encoding in DICTIONARY_ENCODINGS and self._dictionary is not None)
-        if not (is_known and header[1][1] == DATA_PAGE and 0 <= count <= min(self._rows_left, MOST_PAGE_VALUES)):
+        if not (header[1][1] == DATA_PAGE and 0 <= count <= min(self._rows_left, MOST_PAGE_VALUES)):
             raise ValueError("the page is of another kind")
         nulls = np.zeros(0, np.int32)
         if self._has_levels:
             if level_encoding != RLE:
                 raise ValueError("the levels are of another kind")
             size = int.from_bytes(body[:4].tobytes(), "little")
-            nulls, body = find_lower_levels(body[4 : 4 + size].reshape(size), count, 1)[0], body[4 + size :]
-        self._is_shared, self._rows_left = encoding != PLAIN, self._rows_left - count
-        if self._is_shared:
-            dictionary, indices = self._dictionary, np.empty(count - len(nulls), np.int32)
-            look_up_runs(body, self._numbers, indices.view(np.uint32))
+            nulls, body = _nulls(body[4 : 4 + size].reshape(size), count), body[4 + size :]
+        if encoding == PLAIN:
+            self._values, real = self._plain(body, count - len(nulls)), np.arange(count - len(nulls), dtype=np.int32)
+        elif encoding in DICTIONARY_ENCODINGS and self._dictionary is not None:
+            self._values, real = self._dictionary, np.empty(count - len(nulls), np.int32)
+            look_up_runs(body, self._numbers, real.view(np.uint32))
         else:
-            dictionary, indices = self._plain(body, count - len(nulls)), np.arange(count - len(nulls), dtype=np.int32)
-        is_null = None
+            raise ValueError("the values are of another kind")
+        self._rest, self._rows_left = real, self._rows_left - count
         if len(nulls):
-            is_null, real, indices = np.zeros(count, bool), indices, np.zeros(count, np.int32)
-            is_null[nulls] = True
-            indices[~is_null] = real
-        self._rest = from_indices(indices, is_null, dictionary)
+            self._rest = np.zeros(count, np.int32)
+            self._rest[nulls] = -1
+            self._rest[self._rest == 0] = real
 
-    def _plain(self, body: Bytes, count: int) -> pa.Array:
+    def _plain(self, body: Bytes, count: int) -> _Values:
         if not 0 <= 4 * count <= len(body):
             raise ValueError("the page is too small for its values")
         offsets, data = np.empty(count + 1, np.int64), np.empty_like(body)
         if not split_plain(body, offsets, data):
             raise ValueError("a value runs past the page")
         buffers = offsets if self._type in _LARGE else offsets.astype(np.int32), data[: offsets[-1]]
-        return pa.Array.from_buffers(self._type, count, [None, *map(pa.py_buffer, buffers)])
+        return _Values(pa.Array.from_buffers(self._type, count, [None, *map(pa.py_buffer, buffers)]), offsets)
+
+
+def _nulls(levels: Bytes, count: int) -> Codes:
+    """Most pages have no null, and say so in one run of ones, which needs no kernel."""
+    is_one_run = 1 < len(levels) <= 6 and thrift.read_varint(levels.tobytes(), 0) == (count << 1, len(levels) - 1)
+    return np.zeros(0, np.int32) if is_one_run and levels[-1] == 1 else find_lower_levels(levels, count, 1)[0]
