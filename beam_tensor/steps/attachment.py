@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -13,9 +14,18 @@ from beam_tensor.errors import TensorError
 _in_this_process: "WeakValueDictionary[str, Attachment]" = WeakValueDictionary()
 
 
+def packed_here(sha256: str) -> bytes | None:
+    """Return the bytes of an attachment that is shared in this process."""
+    return None if (found := _in_this_process.get(sha256)) is None else found.packed
+
+
+# Where a staged attachment looks for its bytes before it tries the runner's files. A worker process adds its launcher.
+sources: list[Callable[[str], bytes | None]] = [packed_here]
+
+
 @dataclass(frozen=True)
 class Attachment:
-    """Travels inside its step, unless the runner stages `packed` as a file or has its workers in this process."""
+    """Travels inside its step, unless the runner stages `packed` as a file or its workers can ask the launcher."""
 
     sha256: str
     packed: bytes | None = field(compare=False, repr=False)
@@ -36,7 +46,7 @@ class Attachment:
         return self if self.packed is None else _in_this_process.setdefault(self.sha256, self)
 
     def read(self) -> bytes:
-        if (packed := self.packed or _in_this_process.get(self.sha256, self).packed) is not None:
+        if packed := self.packed or next(filter(None, (source(self.sha256) for source in sources)), None):
             return zstandard.decompress(packed)
         path = Path(os.environ.get("SEMI_PERSISTENT_DIRECTORY", "/tmp"), "staged", self.file_name)
         if not path.exists():

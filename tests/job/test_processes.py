@@ -18,6 +18,7 @@ from beam_tensor.launch.local.sizing import count_processes
 from beam_tensor.launch.run import build
 from pipelines import make_data
 from tests.support import ROOT, SMALL_CHUNKS, ragged_table, without_origin, write_input
+from tests.tokenizing import write_tokenizer
 
 STEPS = [{"shuffle": {"seed": 7}}, {"pad": {"columns": "x", "length": 12}}, {"batch": {"size": 8}}]
 JOB = {"input": "in", "steps": STEPS, "output": "out"}
@@ -58,6 +59,15 @@ def test_the_main_job(flag, bundles_elsewhere):
     assert max(bundles_elsewhere) == 2
     assert counts["read"] == counts["write"] == 500 * (1 + ("repeat" in flag))
     assert shared == manifests(JOB, SMALL_CHUNKS, "--direct_num_workers=1")
+
+
+@pytest.mark.filterwarnings("ignore:tokenizers 0")
+def test_a_worker_process_gets_the_tokenizer_from_the_launcher(bundles_elsewhere):
+    write_input("in", pa.table({"text": [f"hi {row}" for row in range(500)]}), files=3)
+    job = {**JOB, "steps": [{"tokenize": {"column": "text", "tokenizer": write_tokenizer("tokenizer")}}]}
+
+    assert manifests(job, SMALL_CHUNKS, *TWO_PROCESSES) == manifests(job, SMALL_CHUNKS, "--direct_num_workers=1")
+    assert bundles_elsewhere
 
 
 def test_a_job_with_fitted_tables_and_branches(bundles_elsewhere):

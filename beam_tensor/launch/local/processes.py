@@ -1,7 +1,7 @@
 """Worker processes, and both ends of their conversation with the launcher.
 
 The launcher sends a stage's bundles. Until the worker sends their results, it may call on the launcher for a side
-input, or to pass on progress. They talk over a socket pair, which no other process can connect to.
+input or an attachment, or to pass on progress. They talk over a socket pair, which no other process can connect to.
 """
 
 import os
@@ -25,6 +25,7 @@ from apache_beam.portability.api import beam_fn_api_pb2 as fn_api
 from beam_tensor.engine import progress
 from beam_tensor.errors import TensorError
 from beam_tensor.launch.local.bundles import Elements, Finished, run_bundles
+from beam_tensor.steps import attachment
 
 # `multiprocessing` would import the user's main module again. Beam logs a traceback for what it raises anyway.
 _PROGRAM = f"""
@@ -66,7 +67,7 @@ class WorkerProcess:
             )
 
     def run_bundles(self, descriptor: Any, state: Any, bundles: Sequence[Elements]) -> list[Finished]:
-        answers = {"get_raw": state.get_raw, "advance": progress.advance}
+        answers = {"get_raw": state.get_raw, "advance": progress.advance, "attachment": attachment.packed_here}
         try:
             self._connection.send((self._options, descriptor, bundles))
             while isinstance(message := self._connection.recv(), _Call):
@@ -116,6 +117,7 @@ def serve() -> NoReturn:
     connection = Connection(int(sys.argv[1]))
     launcher = _Launcher(connection)
     progress.listeners.append(partial(launcher.call, "advance"))
+    attachment.sources.append(partial(launcher.call, "attachment"))
     try:
         stage = connection.recv()
         while True:
