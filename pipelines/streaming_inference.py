@@ -5,7 +5,7 @@ the stream is a replay of made-up JSON messages. `ScoreSessions` takes any PColl
 times are set, such as the one that `beam.io.ReadFromPubSub` gives.
 
     beam-tensor run configs/next_item.yaml
-    python pipelines/streaming_inference.py out-next-item/train/_fitted/item.parquet
+    python pipelines/streaming_inference.py out-next-item/_fitted/item.parquet
 """
 
 import argparse
