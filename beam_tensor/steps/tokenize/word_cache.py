@@ -23,6 +23,8 @@ _MAX_BYTES = 6 << 20
 _MAX_WORD_BYTES = 64
 # Encoding a word costs about as much as indexing this many, so new words wait until a new index is worth its time.
 _INDEXED_PER_NEW_WORD = 64
+# A word takes twice as long alone as in its text, so text with more new words than this goes to the library whole.
+_MOST_NEW_SHARE = 0.5
 
 Ragged = tuple[NDArray[np.int32], Indices]
 
@@ -60,6 +62,8 @@ class WordCache:
         missing = np.flatnonzero(found < 0)
         unknown = words.take(missing)
         distinct, which = np.unique(ValueIndex(unknown).firsts, return_inverse=True)
+        if len(distinct) > _MOST_NEW_SHARE * len(words):
+            return self._encode(texts)
         new = self._encoded(unknown.take(distinct))
 
         lengths = known.words.lengths[found]

@@ -72,12 +72,18 @@ def texts_of(seed, rows=300):
     return ["".join(rng.choices(PARTS, k=rng.randrange(16))) for _ in range(rows)]
 
 
+@pytest.fixture
+def by_word(monkeypatch):
+    """Random texts have so many new words that the cache would pass them on whole."""
+    monkeypatch.setattr(word_cache, "_MOST_NEW_SHARE", 1)
+
+
 def listed(tokens):
     return [part.tolist() for part in tokens]
 
 
 @pytest.mark.parametrize("name", APART)
-def test_words_give_the_ids_of_the_whole_text(tmp_path, name):
+def test_words_give_the_ids_of_the_whole_text(tmp_path, by_word, name):
     definition = definition_of(tmp_path, **APART[name])
     assert keeps_words_apart(definition)
     encoder = Encoder(definition)
@@ -87,7 +93,7 @@ def test_words_give_the_ids_of_the_whole_text(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", JOINED)
-def test_a_tokenizer_that_joins_words_is_given_whole_texts(tmp_path, monkeypatch, name):
+def test_a_tokenizer_that_joins_words_is_given_whole_texts(tmp_path, monkeypatch, by_word, name):
     monkeypatch.setattr(encoder_module, "_LEAST_CACHED_CHARACTERS", 0)
     definition = definition_of(tmp_path, **JOINED[name])
     assert not keeps_words_apart(definition)
@@ -96,15 +102,17 @@ def test_a_tokenizer_that_joins_words_is_given_whole_texts(tmp_path, monkeypatch
     assert listed(encoder.encode(texts)) == whole != listed(WordCache(encoder.encode_whole).encode(texts))
 
 
-def test_the_library_sees_a_word_once(tmp_path):
+def test_the_library_sees_a_word_once_and_a_text_of_new_words_whole(tmp_path):
     encoder, seen = Encoder(definition_of(tmp_path, **APART["GPT-2"])), []
     cache = WordCache(lambda words: seen.extend(words) or encoder.encode_whole(words))
-    cache.encode(["a hi hi  a", "a hi."])
+    cache.encode(["a hi hi hi hi  a", "a hi."])
     cache.encode(["a hi. 1"])
     assert sorted(seen) == ["", "  a", " 1", " hi", " hi.", "a"]
+    assert listed(cache.encode(["a b c d"])) == listed(encoder.encode_whole(["a b c d"]))
+    assert seen[-1] == "a b c d"
 
 
-def test_threads_share_a_cache_that_is_emptied_when_full(tmp_path, monkeypatch):
+def test_threads_share_a_cache_that_is_emptied_when_full(tmp_path, monkeypatch, by_word):
     monkeypatch.setattr(word_cache, "_MAX_BYTES", 4000)
     encoder = Encoder(definition_of(tmp_path, **APART["GPT-2"]))
     cache, runs = WordCache(encoder.encode_whole), [texts_of(seed % 20, 30) for seed in range(100)]
