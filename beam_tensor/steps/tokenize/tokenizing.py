@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from beam_tensor.arguments import check_flag, check_name, refusing, require_columns, require_new_column
-from beam_tensor.arrow.ragged import Indices, as_lists, offsets_of
+from beam_tensor.arrow.ragged import Indices, allocate, as_lists, offsets_of
 from beam_tensor.arrow.sizes import check_row_bytes, row_bytes
 from beam_tensor.arrow.take import take_rows
 from beam_tensor.chunks import marks
@@ -27,6 +27,7 @@ from beam_tensor.steps.attachment import Attachment
 from beam_tensor.steps.bad_rows import BadRows, drop_bad_rows
 from beam_tensor.steps.planner import Planner, Rows
 from beam_tensor.steps.step import RowStage, Step
+from beam_tensor.steps.tokenize.thread_pool import sharing_cores
 from beam_tensor.steps.tokenize.tokenizer import load_tokenizer
 
 TYPES_COLUMN = "token_type_ids"
@@ -121,12 +122,13 @@ class Tokenizing(Step, RowStage):
         self._check_types(chunk.table.schema)
         self._kept_columns(chunk.table)  # refuses a name that is taken before any work is done
         runs, faults, start = [], list[RowError](), 0
-        for run in self._runs(chunk.table):
-            faults += run.faults
-            if faults and not self.drops_rows:
-                raise faults[0]
-            runs.append(_good_rows(run, start))
-            start += len(run.lengths)
+        with sharing_cores():
+            for run in self._runs(chunk.table):
+                faults += run.faults
+                if faults and not self.drops_rows:
+                    raise faults[0]
+                runs.append(_good_rows(run, start))
+                start += len(run.lengths)
         chunk = drop_bad_rows(chunk, faults) if self.drops_rows else chunk
         result = self._kept_columns(chunk.table)
         lengths, made = _joined(runs, "lengths", np.int64), []
@@ -203,7 +205,8 @@ def _spread(values: NDArray[Any] | None, rows: Indices, count: int) -> NDArray[A
 
 
 def _joined(runs: Sequence[Encoded], part: str, dtype: Any) -> NDArray[Any]:
-    return np.concatenate([np.zeros(0, dtype), *(getattr(run, part) for run in runs)], dtype=dtype, casting="unsafe")
+    parts = [np.zeros(0, dtype), *(getattr(run, part) for run in runs)]
+    return np.concatenate(parts, out=allocate((sum(map(len, parts)),), dtype), casting="unsafe")
 
 
 def _with_losses(chunk: Chunk, runs: Sequence[Encoded], made: Sequence[str]) -> Chunk:

@@ -25,7 +25,7 @@ def keeps_words_apart(definition: bytes) -> bool:
     content = json.loads(definition)
     added = content.get("added_tokens") or []
     # Such a token takes in the spaces after it, or looks at the character before it.
-    if content["model"].get("dropout") or any(token["rstrip"] or token["single_word"] for token in added):
+    if any(token["rstrip"] or token["single_word"] for token in added):
         return False
     normalizers = {part["type"] for part in _parts(content.get("normalizer"), "normalizers")}
     splitters = _parts(content.get("pre_tokenizer"), "pretokenizers")
