@@ -89,8 +89,12 @@ def reads_to_plan(path: Path, options: ReadOptions) -> list[int]:
 
 
 def planning(scratch: Path, files: int, rows: int) -> Iterator[str]:
-    yield f"| Format | One large file, MB | MB read | Seconds | {files:,} small files, seconds | Reads of each |"
-    yield "| --- | ---: | ---: | ---: | ---: | ---: |"
+    yield (
+        f"| Format | One large file, MB | MB read | Seconds | {files:,} small files, seconds | Of Parquet's time "
+        "| Reads of each |"
+    )
+    yield "| --- | ---: | ---: | ---: | ---: | ---: | ---: |"
+    seconds = {}
     for format, write in WRITERS.items():
         large, small = scratch / f"large.{format}", scratch / f"small.{format}"
         write(events(rows), large)
@@ -101,10 +105,11 @@ def planning(scratch: Path, files: int, rows: int) -> Iterator[str]:
                 Path(many, f"{index:06d}.{format}").write_bytes(content)
             for label, options in list(OPTIONS.items())[: 2 if format in ("jsonl", "csv") else 1]:
                 reads = len(reads_to_plan(small, options))  # first, since it loads the kernels
+                seconds[format] = seconds_to_plan(many, options)
                 yield (
                     f"| {format}{label} | {large.stat().st_size / 1e6:.0f} | "
                     f"{sum(reads_to_plan(large, options)) / 1e6:.2f} | {seconds_to_plan(large, options):.2f} | "
-                    f"{seconds_to_plan(many, options):.1f} | {reads} |"
+                    f"{seconds[format]:.1f} | {seconds[format] / seconds['parquet']:.1f} | {reads} |"
                 )
 
 
