@@ -21,7 +21,7 @@ from apache_beam.transforms.window import Sessions, TimestampedValue
 
 import beam_tensor as bt
 
-EVENT = {"user": "string", "item": "int64"}
+EVENT = {"user": "string", "item": "string"}
 LENGTH, GAP_SECONDS = 4, 60
 
 
@@ -60,10 +60,10 @@ class ScoreSessions(beam.PTransform):
 
 
 def events(count: int) -> Iterator[dict[str, Any]]:
-    """An event of one of three users every 15 seconds."""
+    """Yield an event of one of three users every 15 seconds. The items are named as in the sample log."""
     random = np.random.default_rng(0)
     for number in range(count):
-        yield {"time": 15 * number, "user": f"u{random.integers(3)}", "item": int(random.integers(10))}
+        yield {"time": 15 * number, "user": f"u{random.integers(3)}", "item": f"sku-{random.integers(10)}"}
 
 
 def replay(count: int) -> TestStream:

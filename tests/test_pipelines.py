@@ -37,16 +37,30 @@ def test_filter_and_join(tmp_path):
 def test_streaming_inference(tmp_path, capsys):
     from pipelines import streaming_inference  # which loads Beam's inference package
 
-    run_job(write_input(tmp_path / "in", {"item": [5, 5, 1, 7, 8]}), [bt.Vocabulary("item")], tmp_path / "out")
+    ids = {"sku-5": 3, "sku-1": 4, "sku-7": 5, "sku-8": 6}
+    run_job(write_input(tmp_path / "in", {"item": ["sku-5", *ids]}), [bt.Vocabulary("item")], tmp_path / "out")
     streaming_inference.main([str(tmp_path / "out" / "_fitted" / "item.parquet"), "--events=20"])
 
     sessions, latest = {}, {}
     for event in streaming_inference.events(20):
         start, time = latest.get(event["user"], (0, -60))
         latest[event["user"]] = start, _ = (start if event["time"] < time + 60 else event["time"]), event["time"]
-        sessions.setdefault((event["user"], start), []).append({5: 3, 1: 4, 7: 5, 8: 6}.get(event["item"], 2))
+        sessions.setdefault((event["user"], start), []).append(ids.get(event["item"], 2))
     printed = map(json.loads, capsys.readouterr().out.splitlines())
     assert sorted((line["user"], line["start"], line["score"]) for line in printed) == sorted(
-        (*session, np.mean(ids[-4:])) for session, ids in sessions.items()
+        (*session, np.mean(items[-4:])) for session, items in sessions.items()
     )
     assert len(sessions) > 3 < max(map(len, sessions.values())) - 1
+
+
+def test_the_commands_that_streaming_inference_shows_fit_each_other(tmp_path, monkeypatch, capsys):
+    from pipelines import streaming_inference
+
+    monkeypatch.chdir(tmp_path)
+    job, vocabulary = (line.split()[-1] for line in streaming_inference.__doc__.strip().splitlines()[-2:])
+    make_data.write("log", tmp_path / "sample" / "log", 10_000, files=1)
+    bt.run(ROOT / job)
+    streaming_inference.main([vocabulary])
+
+    unknown = 2
+    assert max(json.loads(line)["score"] for line in capsys.readouterr().out.splitlines()) > unknown

@@ -19,7 +19,7 @@ FLINK = [
 
 
 def test_sessions_are_scored_on_flink_as_they_are_locally(plugin, tmp_path):
-    pq.write_table(pa.table({"item": [5, 5, 1, 7, 8]}), tmp_path / "items.parquet")
+    pq.write_table(pa.table({"item": [f"sku-{n}" for n in (5, 5, 1, 7, 8)]}), tmp_path / "items.parquet")
     job = {"input": str(tmp_path / "items.parquet"), "steps": [{"vocabulary": {"columns": "item"}}]}
     (tmp_path / "job.yaml").write_text(json.dumps({**job, "output": str(tmp_path / "out")}))
     plugin.start("beam-tensor", "run", tmp_path / "job.yaml").succeed()
