@@ -28,6 +28,10 @@ def _crc_tables() -> NDArray[np.uint32]:
 
 
 _CRC = _crc_tables()
+# x**300 + x**155 + x**117 + x**89 + 1 is a multiple of the CRC's polynomial, and stays one with x**32 for x. So a word
+# can be cleared by adding it to the words this far after it, and the checksum stays the same (Russell, 2024).
+_LAGS = (145, 183, 211, 300)
+_SPAN = max(_LAGS)
 
 
 @inline
@@ -199,6 +203,29 @@ def _add_to_crc(crc: np.uint64, data: Bytes) -> np.uint64:
 
 
 @inline
+def _crc(head: Bytes, tail: Bytes, words: NDArray[np.uint32], scratch: Bytes) -> np.uint64:
+    """Return the CRC-32 of two parts. `scratch` is the bytes of `words`, which begin with `_SPAN` zeros.
+
+    All but the last words are cleared by a loop that vectorises, so that few bytes go through the tables.
+    """
+    size, first = head.size + tail.size, 4 * _SPAN
+    if size < 2 * first:
+        return ~_add_to_crc(_add_to_crc(_u(0xFFFFFFFF), head), tail)
+    _copy(head, scratch[first:])
+    _copy(tail, scratch[first + head.size :])
+    words[_SPAN] = ~words[_SPAN]
+    cleared = _u(size // 4 - _SPAN)
+    for index in range(cleared):
+        at = index + _u(_SPAN)
+        words[at] ^= words[at - _u(_LAGS[0])] ^ words[at - _u(_LAGS[1])] ^ words[at - _u(_LAGS[2])] ^ words[index]
+    for lag in _LAGS:
+        for index in range(_u(lag)):
+            at = cleared + _u(_SPAN) + index
+            words[at] ^= words[at - _u(lag)]
+    return ~_add_to_crc(_u(0), scratch[first + 4 * np.int64(cleared) : first + size])
+
+
+@inline
 def _put_fields(out: Bytes, at: np.uint64, numbers: tuple[Any, ...]) -> np.uint64:
     """Write the next 32-bit fields of a struct, in Thrift's compact protocol."""
     for number in numbers:
@@ -221,10 +248,17 @@ def frame_pages(
 ) -> None:
     """Write each data page: a header of up to `HEADER_BYTES` with its checksum, then its head, then its tail."""
     at, data_page, rle = _u(0), np.int64(0), np.int64(3)
+    largest = 0
+    for page in range(values.size):
+        size = head_offsets[page + 1] - head_offsets[page] + tail_offsets[page + 1] - tail_offsets[page]
+        largest = max(largest, size)
+    words = np.empty(_SPAN + largest // 4 + 1, np.uint32)
+    for index in range(_SPAN):
+        words[index] = 0
     for page in range(values.size):
         head = heads[head_offsets[page] : head_offsets[page + 1]]
         tail = tails[tail_offsets[page] : tail_offsets[page + 1]]
-        checksum = np.int64(np.int32(~_add_to_crc(_add_to_crc(_u(0xFFFFFFFF), head), tail)))
+        checksum = np.int64(np.int32(_crc(head, tail, words, words.view(np.uint8))))
         at = _put_fields(out, at, (data_page, uncompressed_sizes[page], head.size + tail.size, checksum))
         out[at] = 0x1C  # the next field is a struct
         at = _put_fields(out, at + _u(1), (values[page], encoding, rle, rle))

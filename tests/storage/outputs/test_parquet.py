@@ -11,12 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
+import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beam_tensor.arrow.ragged import as_lists
+from beam_tensor.arrow.ragged import as_lists, offsets_of
 from beam_tensor.storage.outputs import parquet
-from beam_tensor.storage.outputs.parquet import footer, number_pages, shard, thrift
+from beam_tensor.storage.outputs.parquet import compression, footer, number_pages, shard, thrift
+from beam_tensor.storage.outputs.parquet.pages import Bodies, Parts
 from pipelines import make_data
 
 DTYPES = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"]
@@ -157,6 +159,59 @@ def test_the_footer_describes_pages_that_cut_no_batch():
             assert (header[3][1], header[4][1] % 2**32) == (len(body), zlib.crc32(body))
             uncompressed += len(page) - len(body) + header[2][1]
         assert uncompressed == column.total_uncompressed_size
+
+
+def as_bodies(pages):
+    """Each page is a head and a tail."""
+    parts = (
+        Parts(np.frombuffer(b"".join(part), np.uint8), offsets_of(np.array([*map(len, part)])))
+        for part in zip(*pages, strict=True)
+    )
+    return Bodies(*parts)
+
+
+@st.composite
+def noise_and_runs(draw):
+    random, sizes = np.random.default_rng(draw(st.integers(0, 99))), [0, 1, 15, 16, 17, 31, 1199, 2401, 2**17, 300_003]
+    spans = draw(st.lists(st.tuples(st.sampled_from([None, 0, 255]), st.sampled_from(sizes)), max_size=5))
+    return b"".join(random.bytes(size) if byte is None else bytes([byte]) * size for byte, size in spans)
+
+
+PAGES = st.lists(st.tuples(noise_and_runs(), noise_and_runs()), min_size=1, max_size=3)
+
+
+@given(PAGES)
+def test_zstandard_reads_the_frames_of_runs(pages):
+    frames = as_bodies(pages).run_length_compressed().tails
+    assert frames.size <= frames.data.size
+    for (head, tail), (begin, end) in zip(pages, pairwise(frames.offsets), strict=True):
+        frame = frames.data[begin:end].tobytes()
+        assert zstandard.decompress(frame) == zstandard.ZstdDecompressor().decompressobj().decompress(frame)
+        assert zstandard.decompress(frame) == head + tail
+
+
+@given(PAGES)
+def test_a_page_of_any_size_has_the_checksum_that_zlib_gives(pages):
+    bodies = as_bodies(pages)
+    framed = bodies.as_pages(bodies.sizes, bodies.sizes, 0)
+    for (head, tail), (begin, end) in zip(pages, pairwise(framed.offsets), strict=True):
+        page = framed.data[begin:end].tobytes()
+        header = thrift.decode(page)
+        assert (header[4][1] % 2**32, page[len(thrift.encode(header)) :]) == (zlib.crc32(head + tail), head + tail)
+
+
+def test_every_reader_finds_floats_of_which_only_the_padding_is_compressed(tmp_path, monkeypatch):
+    random = np.random.default_rng(0)
+    cells = random.normal(size=(8, 600, 80)).astype(np.float32)
+    cells[np.arange(600) >= np.array([0, 1, 5, 100, 300, 450, 599, 600])[:, None]] = 0
+    table = pa.table({"x": tensor_column(cells, [False] * 3)[1]})
+    monkeypatch.setattr(compression, "_RUNS_AT_MOST", 1000)
+    (tmp_path / "frames.parquet").write_bytes(data := written(table))
+
+    assert cells[7, :50].tobytes() in data.to_pybytes()
+    levels = 5 * 8 * 600  # Those of each frame take five bytes.
+    assert data.size < 4 * np.count_nonzero(cells) + levels + 2000
+    assert_all_read(table, tmp_path / "frames.parquet")
 
 
 def test_the_main_job_is_at_most_a_quarter_larger_than_polars_makes_it():

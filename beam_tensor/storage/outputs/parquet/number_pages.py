@@ -8,18 +8,17 @@ hashes, and padding is one run. All else is PLAIN. No other encoding of numbers 
 """
 
 import math
-import threading
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import zstandard
 from numpy.typing import NDArray
 
 from beam_tensor.arrow.ragged import Indices, as_bytes, as_ragged, offsets_of
 from beam_tensor.kernels.pages import bounds, encode_levels, encode_runs
 from beam_tensor.storage.outputs.parquet import thrift
+from beam_tensor.storage.outputs.parquet.compression import Compressor, compress_dictionary, quickest_compressor
 from beam_tensor.storage.outputs.parquet.footer import Pages
 from beam_tensor.storage.outputs.parquet.pages import PLAIN, RLE, RLE_DICTIONARY, Bodies, Parts, dictionary_page
 
@@ -34,18 +33,6 @@ _LEAST_COMPRESSED_BYTES = 1024
 _SAMPLED_PAGES = 4
 # Pages are compressed if a sample shrinks to this share. Tokens would shrink to 3/4, in three times the time.
 _WORTHWHILE = {PLAIN: 0.9, RLE_DICTIONARY: 2 / 3}
-# The quick compressor is used where its result is at most this many times the thorough one's.
-_QUICK_AT_MOST = 1.3
-
-
-class _Compressors(threading.local):
-    """Making one costs more than compressing a small column. A negative level leaves out entropy coding."""
-
-    def __init__(self) -> None:
-        self.quick, self.thorough = zstandard.ZstdCompressor(level=-3), zstandard.ZstdCompressor(level=1)
-
-
-_compressors = _Compressors()
 
 
 class Numbers(NamedTuple):
@@ -64,14 +51,14 @@ class Numbers(NamedTuple):
         if entries := encoder.entries:
             dtype = self.values.dtype
             plain = _physical(np.arange(len(entries)).astype(dtype) + dtype.type(entries.start)).tobytes()
-            body = compressor.compress(plain) if compressor else plain
+            body = compress_dictionary(plain) if compressor else plain
             at += sink.write(dictionary_page(body, len(plain), len(entries)))
             saved = len(plain) - len(body)
         offsets = [np.array([at])]
         step = max(1, encoder.pages * _SLAB_BYTES // self.values.nbytes)
         for first, stop in pairwise([*range(0, encoder.pages, step), encoder.pages]):
             bodies = encoder.encode(first, stop)
-            stored = bodies.compressed(compressor) if compressor else bodies
+            stored = compressor(bodies) if compressor else bodies
             pages = stored.as_pages(bodies.sizes, encoder.counts[first:stop], encoder.encoding)
             offsets.append(at + pages.offsets[1:])
             at += sink.write(pages.data)
@@ -127,7 +114,7 @@ class _Encoder:
         self.encoding = RLE_DICTIONARY if self.entries else PLAIN
         self._inner = np.frombuffer(_repetitions_after_first(column.shape, 2), np.uint8)
 
-    def choose_compressor(self) -> zstandard.ZstdCompressor | None:
+    def choose_compressor(self) -> Compressor | None:
         if self._column.values.nbytes < _LEAST_COMPRESSED_BYTES * self.pages:
             return None
         # A few pages from all over the column, or in a short one its first.
@@ -135,13 +122,7 @@ class _Encoder:
         sample = [self.encode(page, page + 1) for page in firsts]
         if (size := sum(page.size for page in sample)) < _LEAST_COMPRESSED_BYTES * len(sample):
             return None
-        compressor = _compressors.quick
-        compressed = sum(page.compressed(compressor).size for page in sample)
-        if self._column.values.dtype.kind != "f":  # entropy coding gains little on floats
-            smaller = sum(page.compressed(_compressors.thorough).size for page in sample)
-            if compressed > _QUICK_AT_MOST * smaller or compressed >= _WORTHWHILE[self.encoding] * size:
-                compressor, compressed = _compressors.thorough, smaller
-        return compressor if compressed < _WORTHWHILE[self.encoding] * size else None
+        return quickest_compressor(sample, _WORTHWHILE[self.encoding] * size, self._column.values.dtype.kind == "f")
 
     def encode(self, first: int, stop: int) -> Bodies:
         edges = self._value_edges[first : stop + 1]

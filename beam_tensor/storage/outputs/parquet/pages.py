@@ -10,6 +10,7 @@ import zstandard
 from beam_tensor.arrow.ragged import Indices, allocate, offsets_of
 from beam_tensor.kernels.pages import HEADER_BYTES, Bytes, encode_varints, frame_pages, join_each
 from beam_tensor.kernels.ragged import read_only
+from beam_tensor.kernels.zstd_runs import encode_frames, most_bytes
 from beam_tensor.storage.outputs.parquet import thrift
 from beam_tensor.storage.outputs.parquet.footer import Pages
 from beam_tensor.storage.outputs.parquet.thrift import I32, I64, LIST, STRUCT, Struct
@@ -55,6 +56,13 @@ class Bodies(NamedTuple):
         offsets = offsets_of(np.array([*map(len, parts)]))
         tails = Parts(np.concatenate(parts, out=allocate((offsets.item(-1),))), offsets)
         return Bodies(Parts.room_for(len(parts), 0), tails)
+
+    def run_length_compressed(self) -> "Bodies":
+        """Return Zstandard frames in which only runs of one byte, such as padding, are made smaller."""
+        pages = len(self.heads.offsets) - 1
+        frames = Parts.room_for(pages, most_bytes(self.size, pages))
+        encode_frames(*self._for_kernel(), *frames)
+        return Bodies(Parts.room_for(pages, 0), frames)
 
     def as_pages(self, uncompressed_sizes: Indices, values: Indices, encoding: int) -> Parts:
         pages = Parts.room_for(len(values), self.size + HEADER_BYTES * len(values))
