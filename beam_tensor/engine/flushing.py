@@ -1,6 +1,7 @@
 """Flushing shards to the disk while the worker goes on to the next. Its bundle ends only once they are there."""
 
 import os
+import sys
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
@@ -20,8 +21,9 @@ class _Bundle(threading.local):
 _bundle = _Bundle()
 
 
-def store_that_flushes_later(folder: str) -> Store:
-    return store_for(folder) if is_url(folder) else _FlushingLater()
+def store_that_flushes_later(folder: str, *, reads_back: bool) -> Store:
+    """`reads_back` says whether the job will read the files again."""
+    return store_for(folder) if is_url(folder) else _FlushingLater(reads_back)
 
 
 def forget_flushes() -> None:
@@ -35,13 +37,24 @@ def await_flushes() -> None:
 
 
 class _FlushingLater(LocalStore):
+    def __init__(self, reads_back: bool) -> None:
+        self._reads_back = reads_back
+
     def sync(self, path: str) -> None:
-        _bundle.flushes.append(_flushers(os.getpid()).submit(_flush, path))
+        _bundle.flushes.append(_flushers(os.getpid()).submit(self._flush, path))
+
+    def _flush(self, path: str) -> None:
+        with writing(os.path.dirname(path)):
+            LocalStore().sync(path)
+            if not self._reads_back:
+                _drop_from_page_cache(path)
 
 
-def _flush(path: str) -> None:
-    with writing(os.path.dirname(path)):
-        LocalStore().sync(path)
+def _drop_from_page_cache(path: str) -> None:
+    """The next shard then reuses these pages, where it would take new ones or push the spill files out."""
+    if sys.platform == "linux":
+        with open(path, "rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 @cache

@@ -123,7 +123,8 @@ class _Writer:
 
     def stage(self, output: Output, chunk: Chunk) -> Iterator[StagedShard]:
         with cleanup.writing_to(output.run):
-            shard = stage(store_that_flushes_later(output.folder), output, chunk)
+            store = store_that_flushes_later(output.folder, reads_back=bool(output.shard_bytes))
+            shard = stage(store, output, chunk)
         _keep(output.folder, shard.files)
         count_in_metrics(shard.summary.tally - chunk.tally)
         progress.advance("write", len(chunk), chunk.numbering.rows)

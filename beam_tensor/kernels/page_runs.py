@@ -10,11 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beam_tensor.kernels.jit import inline, kernel
-from beam_tensor.kernels.ragged import read_only
 
 Bytes = NDArray[np.uint8]
 _u = np.uint64
-_MOST_BITS = 32
+_MOST_BITS, _WORD_BYTES = 32, 8
 # Indices are unpacked this many at a time, and then looked up. Apart, both loops vectorise.
 _BLOCK = 512
 
@@ -26,7 +25,7 @@ def find_lower_levels(data: Bytes, count: int, top: int) -> tuple[NDArray[np.int
     [[0, 4, 8, 9], [0, 0, 0, 0]]
     """
     places, levels = np.empty(count, np.int32), np.empty(count, np.uint8)
-    found = _find_lower(read_only(data), _u(top.bit_length()), _u(top), places, levels)
+    found = _find_lower(_padded(data), _u(top.bit_length()), _u(top), places, levels)
     if found < 0 or levels[:found].max(initial=0) > top:
         raise ValueError("the runs do not hold the page's levels")
     return places[:found].copy(), levels[:found].copy()
@@ -35,21 +34,21 @@ def find_lower_levels(data: Bytes, count: int, top: int) -> tuple[NDArray[np.int
 def look_up_runs(data: Bytes, dictionary: NDArray[Any], out: NDArray[Any]) -> None:
     """Fill `out` from a dictionary of unsigned words. `data` is a width in bits, and then the runs of indices."""
     if out.size and not (
-        dictionary.size and data[0] <= _MOST_BITS and _look_up(read_only(data[1:]), _u(data[0]), dictionary, out)
+        dictionary.size and data[0] <= _MOST_BITS and _look_up(_padded(data[1:]), _u(data[0]), dictionary, out)
     ):
         raise ValueError("the runs do not hold the page's indices")
 
 
+def _padded(data: Bytes) -> Bytes:
+    """Add the zeros that let a whole word be read from any byte, and from the end."""
+    return np.concatenate([data, np.zeros(_WORD_BYTES, np.uint8)])
+
+
 @inline
 def _word_at(data: Bytes, at: np.uint64) -> np.uint64:
-    """Return the eight bytes from `at` on as a little-endian number. Those past the end count as zero."""
-    word, size = _u(0), _u(data.size)
-    if at + _u(8) <= size:
-        for byte in range(8):  # This compiles to one load.
-            word |= _u(data[at + _u(byte)]) << _u(8 * byte)
-    else:
-        for place in range(at, size):
-            word |= _u(data[place]) << (_u(8) * (_u(place) - at))
+    word = _u(0)
+    for byte in range(_WORD_BYTES):  # This compiles to one load.
+        word |= _u(data[at + _u(byte)]) << _u(8 * byte)
     return word
 
 
@@ -67,7 +66,7 @@ def _next_run(data: Bytes, at: np.uint64, width: np.uint64, left: np.uint64) -> 
     end = start + (length * width if is_packed else (width + _u(7)) >> _u(3))
     if is_packed:
         length = min(length << _u(3), left)  # the last groups may be filled up
-    return start, end, is_packed, length if end <= _u(data.size) and length <= left else _u(0)
+    return start, end, is_packed, length if end <= _u(data.size - _WORD_BYTES) and length <= left else _u(0)
 
 
 @kernel
@@ -84,7 +83,7 @@ def _find_lower(data: Bytes, width: np.uint64, top: np.uint64, places: NDArray[n
                 for index in range(min(_u(8), length - _u(first))):
                     places[found], levels[found] = done + _u(first) + _u(index), group & mask
                     found, group = found + _u((group & mask) != top), group >> width
-        elif _word_at(data, start) & _u(0xFF) != top:
+        elif data[start] != top:
             for index in range(length):
                 places[found + _u(index)], levels[found + _u(index)] = done + _u(index), data[start]
             found += length
