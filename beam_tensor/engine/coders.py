@@ -1,8 +1,9 @@
-"""How a chunk crosses a stage boundary."""
+"""How chunks and fitted tables cross a stage boundary."""
 
 import pickle
 
 import apache_beam as beam
+import pyarrow as pa
 
 from beam_tensor.chunks.chunk import Chunk
 
@@ -25,4 +26,23 @@ class ChunkCoder(beam.coders.Coder):
         return Chunk
 
 
+class NamedTable(tuple[str, pa.Table]):
+    """A fitted table after its name. It has a type of its own for the sake of its coder."""
+
+
+class NamedTableCoder(beam.coders.Coder):
+    def encode(self, value: NamedTable) -> bytes:
+        return pickle.dumps(tuple(value), protocol=5)
+
+    def decode(self, encoded: bytes) -> NamedTable:
+        return NamedTable(pickle.loads(encoded))
+
+    def estimate_size(self, value: NamedTable) -> int:
+        return int(value[1].nbytes)
+
+    def to_type_hint(self) -> type:
+        return NamedTable
+
+
 beam.coders.registry.register_coder(Chunk, ChunkCoder)
+beam.coders.registry.register_coder(NamedTable, NamedTableCoder)

@@ -9,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 from apache_beam.pvalue import AsIter, AsList
 
+from beam_tensor.arrow.memory import release_freed
 from beam_tensor.chunks.chunk import PRIVATE, Chunk
 from beam_tensor.chunks.coverage import LOST_OR_DOUBLED
 from beam_tensor.engine.apply import Control, Group, Keyed, messages_in
+from beam_tensor.engine.coders import NamedTable
 from beam_tensor.engine.exchange.blocks import as_batch, read_block, write_blocks
 from beam_tensor.engine.exchange.deliver import sort_into_groups
 from beam_tensor.engine.exchange.share import funnel
@@ -46,18 +48,18 @@ def lower_fit(op: Fit, node: Node, scope: Scope, cut: LateCut, rows: Lowered, *e
     senders = funnel(scope.flatten([outputs.control for outputs in sent], "Senders"), "Funnel")
     # From an impulse, so that there are tables even if there was no chunk.
     finish, side_inputs = partial(_finish, estimators, mergers, chunk_bytes), (AsIter(selected), AsList(senders))
-    tables = scope.uncached().map(scope.impulse(), "Finish", finish, tuple[str, pa.Table], *side_inputs)
+    tables = scope.uncached().map(scope.impulse(), "Finish", finish, NamedTable, *side_inputs)
     scope.remove_after(tables, summaries, "RemoveSummaries")
     scope.remove_after(tables, selections, "RemoveSelections")
     return Lowered(tables)
 
 
 def lower_load_all(op: LoadAll, node: Node, scope: Scope, cut: LateCut) -> Lowered:
-    return Lowered(scope.uncached().map(scope.impulse(), "Load", partial(_load_all, op), tuple[str, pa.Table]))
+    return Lowered(scope.uncached().map(scope.impulse(), "Load", partial(_load_all, op), NamedTable))
 
 
-def _load_all(op: LoadAll, _: bytes) -> Iterator[tuple[str, pa.Table]]:
-    return op.tables()
+def _load_all(op: LoadAll, _: bytes) -> Iterator[NamedTable]:
+    return map(NamedTable, op.tables())
 
 
 def _summarise(estimators: _Estimators, share: _Share, chunk: Chunk) -> Iterator[Any]:
@@ -156,21 +158,29 @@ def _merge(estimators: _Estimators, chunk_bytes: int, spool: Spool, group: Group
 
 def _finish(
     estimators: _Estimators, mergers: int, chunk_bytes: int, _: bytes, blocks: Iterable[bytes], senders: list[Keyed]
-) -> Iterator[tuple[str, pa.Table]]:
+) -> Iterator[NamedTable]:
     sent = [name for names in messages_in((0, (message for _, message in senders))) for name in names]
+    folds, heard = _gather(estimators, chunk_bytes, blocks)
+    for name, estimator in estimators.items():
+        # Prism starts this step even after a merger has failed.
+        if (count := sent.count(name)) and heard[name] != [count] * (mergers if estimator.step.has_many_keys else 1):
+            raise TensorError(LOST_OR_DOUBLED)
+        # No name holds the summary, which is as large as the table, so that it is freed before the table goes on.
+        table = estimator.step.finish(folds.pop(name).result() if count else estimator.nothing)
+        release_freed(table.nbytes)
+        yield NamedTable((name, table))
+
+
+def _gather(
+    estimators: _Estimators, chunk_bytes: int, blocks: Iterable[bytes]
+) -> tuple[dict[str, "_Fold"], dict[str, list[int]]]:
+    """Return each table's selections, and how many summaries each of its mergers had."""
     folds = {name: _Fold(estimator.step.select, chunk_bytes) for name, estimator in estimators.items()}
     heard: dict[str, list[int]] = defaultdict(list)
     for batch, (name, count) in map(read_block, blocks):
         folds[name].add(batch)
         heard[name].append(count)
-    for name, estimator in estimators.items():
-        summary = estimator.nothing
-        if count := sent.count(name):
-            # Prism starts this step even after a merger has failed.
-            if heard[name] != [count] * (mergers if estimator.step.has_many_keys else 1):
-                raise TensorError(LOST_OR_DOUBLED)
-            summary = folds.pop(name).result()
-        yield name, estimator.step.finish(summary)
+    return folds, heard
 
 
 class _Fold:
@@ -182,11 +192,13 @@ class _Fold:
 
     def add(self, batch: pa.RecordBatch) -> None:
         if self._room < 0:
-            self._tables = [self._join(self._tables)]
+            self._tables = [self.result()]
             self._room = max(self._least_room, self._tables[0].nbytes)
         self._tables.append(pa.Table.from_batches([batch]))
         self._room -= batch.nbytes
 
     def result(self) -> pa.Table:
-        tables, self._tables = self._tables, []
-        return self._join(tables)
+        release_freed(size := sum(table.get_total_buffer_size() for table in self._tables))
+        joined, self._tables = self._join(self._tables), []
+        release_freed(size)
+        return joined

@@ -9,6 +9,7 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.pvalue import AsIter
 
+from beam_tensor.arrow.memory import release_freed
 from beam_tensor.chunks.chunk import Chunk
 from beam_tensor.chunks.cutting import Cut
 from beam_tensor.engine.apply import Control
@@ -106,8 +107,9 @@ def _on_read(read: Function, function: Function, task: Any, *side_inputs: Any) -
 def _broadcast(wanted: Sequence[str], spool: Spool, named: tuple[str, pa.Table]) -> Iterator[tuple[str, Fetch]]:
     name, table = named
     if name in wanted:
-        yield name, partial(_fetch, *write_blocks([(as_batch(table), None)], spool))
+        yield name, partial(_fetch, table.nbytes, *write_blocks([(as_batch(table), None)], spool))
 
 
-def _fetch(block: bytes) -> pa.Table:
+def _fetch(size: int, block: bytes) -> pa.Table:
+    release_freed(size)
     return pa.Table.from_batches([read_block(block)[0]])

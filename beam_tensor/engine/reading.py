@@ -19,6 +19,7 @@ from beam_tensor.chunks.chunk import Chunk, Numbering, Source
 from beam_tensor.chunks.cutting import Cut
 from beam_tensor.engine import progress
 from beam_tensor.engine.apply import count_in_metrics
+from beam_tensor.engine.coders import NamedTable
 from beam_tensor.engine.exchange.share import share
 from beam_tensor.engine.late_cut import LateCut
 from beam_tensor.engine.lowered import Lowered
@@ -108,7 +109,7 @@ def lower_generate(op: Generate, node: Node, scope: Scope, cut: LateCut) -> Lowe
 
 def lower_load(op: Load, node: Node, scope: Scope, cut: LateCut) -> Lowered:
     load = partial(_load, op.table_name, op.path, op.restore)
-    return Lowered(scope.uncached().map(scope.impulse(), "Load", load, tuple[str, pa.Table]))
+    return Lowered(scope.uncached().map(scope.impulse(), "Load", load, NamedTable))
 
 
 def _unpack(packed: bytes) -> list[InputFile]:
@@ -176,5 +177,5 @@ def _generate(step: RowsStep, id: str, task: _Span) -> Iterator[Chunk]:
         progress.advance("read", len(chunk), step.rows)
 
 
-def _load(name: str, path: str, restore: Callable[[pa.Table], pa.Table], _: bytes) -> Iterator[tuple[str, pa.Table]]:
-    yield name, load_table(path, restore)
+def _load(name: str, path: str, restore: Callable[[pa.Table], pa.Table], _: bytes) -> Iterator[NamedTable]:
+    yield NamedTable((name, load_table(path, restore)))

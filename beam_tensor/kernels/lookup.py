@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from beam_tensor.kernels.jit import inline, kernel
 
 Bytes = NDArray[np.uint8]
-Indices = NDArray[np.int64]
+Offsets = NDArray[np.signedinteger]
 Words = NDArray[uint64]
 
 SPARE_BYTES = 8
@@ -86,7 +86,7 @@ def _equal(left: int, right: int, size: int) -> bool:
 
 
 @kernel
-def hash_strings(data: Bytes, offsets: Indices, out: NDArray[np.uint32]) -> None:
+def hash_strings(data: Bytes, offsets: Offsets, out: NDArray[np.uint32]) -> None:
     """Give the half of each hash that does not choose a slot, so that strings shared out by it fill a table evenly."""
     start = np.int64(data.ctypes.data)
     for i in range(out.size):
@@ -95,7 +95,7 @@ def hash_strings(data: Bytes, offsets: Indices, out: NDArray[np.uint32]) -> None
 
 @kernel
 def look_up(
-    slots: Words, keys: Bytes, key_offsets: Indices, data: Bytes, offsets: Indices, adds: bool, out: NDArray[np.int32]
+    slots: Words, keys: Bytes, key_offsets: Offsets, data: Bytes, offsets: Offsets, adds: bool, out: NDArray[np.int32]
 ) -> None:
     """Set `out[i]` to the index of the key that equals string i, or to -1.
 
@@ -111,7 +111,7 @@ def look_up(
             homes[i] = (hashes[i] >> _HALF) * uint64(room) >> _HALF
             _prefetch(slots_start + 8 * homes[i])
         for i in range(count):
-            _prefetch(offsets_start + 8 * np.int64(slots[homes[i]] & _LOW))
+            _prefetch(offsets_start + key_offsets.itemsize * np.int64(slots[homes[i]] & _LOW))
         for i in range(count):
             _prefetch(keys_start + key_offsets[slots[homes[i]] & _LOW] - 1)
         for i in range(count):

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import beam_tensor as bt
+from beam_tensor.engine.coders import NamedTableCoder
 from beam_tensor.steps.vocabulary import table as vocabularies
 from tests.etl import assert_balanced, in_order, pieces
 from tests.fitting import ids_of, leaves, saved, vocabulary_of
@@ -84,6 +85,14 @@ def test_the_input_is_made_once(source, tmp_path):
 
     run_job(source, [bt.MapTables(noting), bt.Vocabulary("item"), bt.Batch(7)], tmp_path / "out", SMALL_CHUNKS)
     assert len((tmp_path / "seen").read_text()) == len(ROWS)
+
+
+def test_beam_learns_the_size_of_a_fitted_table_without_copying_it(source, tmp_path, monkeypatch):
+    measured, estimate = [], NamedTableCoder.estimate_size
+    monkeypatch.setattr(NamedTableCoder, "estimate_size", lambda *each: measured.append(estimate(*each)) or 0)
+    monkeypatch.setattr(NamedTableCoder, "encode", lambda *_: pytest.fail("The table was copied."))
+    run_job(source, [bt.Vocabulary("item")], tmp_path / "out")
+    assert min(measured) > 12 * saved(tmp_path / "out", "item").num_rows
 
 
 def test_splits_are_fitted_on_one_and_drop_their_unknown_rows(source, tmp_path):

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,8 +13,9 @@ from numpy.typing import NDArray
 
 from beam_tensor.arguments import check_choice, check_count, check_flag, check_names
 from beam_tensor.arrow.dictionaries import indices_of
+from beam_tensor.arrow.memory import release_freed
 from beam_tensor.arrow.ragged import Indices, allocate, combined
-from beam_tensor.arrow.value_index import ValueIndex, hash_of
+from beam_tensor.arrow.value_index import ValueIndex, as_strings, hash_of
 from beam_tensor.chunks import marks
 from beam_tensor.chunks.cells import Cells, open_cells
 from beam_tensor.chunks.chunk import Chunk
@@ -40,13 +42,12 @@ _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _COUNTED_ROWS, _COUNTED_NO_ROW = ({b"beam_tensor.counted": answer} for answer in (b"true", b"false"))
 
 
+@dataclass(frozen=True, eq=False)
 class Encoder:
-    def __init__(self, vocabulary: pa.Table) -> None:
-        self.is_empty = not vocabulary.num_rows
-        self.counted_no_row = vocabulary.schema.metadata == _COUNTED_NO_ROW
-        self._type = vocabulary.field("value").type
-        self._index = ValueIndex(combined(vocabulary.column("value")))
-        self._ids = vocabulary.column("id").to_numpy()
+    type: pa.DataType
+    index: ValueIndex
+    ids: NDArray[np.int32]
+    counted_no_row: bool
 
     def ids_of(self, cells: Cells) -> NDArray[np.int32]:
         if pa.types.is_dictionary(cells.items.type):
@@ -62,8 +63,8 @@ class Encoder:
         ids = allocate((len(items),), np.int32)
         for start, values in _blocks(field, items):
             block = ids[start : start + len(values)]
-            found = self._index.find(cast_values(f"column {field.name!r}", values, self._type))
-            translate(found, self._ids, UNKNOWN_ID, block)
+            found = self.index.find(cast_values(f"column {field.name!r}", values, self.type))
+            translate(found, self.ids, UNKNOWN_ID, block)
             if values.null_count:
                 block[np.asarray(values.is_null())] = NULL_ID
         return ids
@@ -170,21 +171,26 @@ class VocabularyStep(Fit[Encoder]):
             new = table.by_rank(new, room)
         selected = pa.concat_tables([settled, new])
         table.check_size(selected.num_rows, selected.column("value").nbytes)
-        return _marked_as(summaries, selected)
+        return _marked_as(summaries, selected.combine_chunks())
 
     def finish(self, summary: pa.Table | None) -> pa.Table:
         settled, new = _settled_and_new(count_values(pa.nulls(0)) if summary is None else summary)
         first = max(self.first_id, (pc.max(settled.column("id")).as_py() or 0) + 1)
         if first + new.num_rows - 1 > MOST_ID:
             raise TensorError(f"Vocabulary: {new.num_rows:,} ids from {first:,} do not fit int32. Lower `first_id`.")
-        new = table.by_rank(new).set_column(1, "id", pa.array(np.arange(new.num_rows, dtype=np.int32) + first))
+        new = table.by_rank(new.drop_columns("id"))
+        new = new.add_column(1, "id", pa.array(np.arange(first, first + new.num_rows, dtype=np.int32)))
         if not settled.num_rows:
             return new.replace_schema_metadata()
         extended = pa.concat_tables([settled.take(np.argsort(settled.column("id"))), new]).combine_chunks()
         return extended.replace_schema_metadata(None if settled.schema.metadata == _COUNTED_ROWS else _COUNTED_NO_ROW)
 
     def prepare(self, fitted: pa.Table) -> Encoder:
-        return Encoder(fitted)
+        type, counted_no_row = fitted.field("value").type, fitted.schema.metadata == _COUNTED_NO_ROW
+        keys, ids = as_strings(combined(fitted.column("value"))), np.array(fitted.column("id").to_numpy())
+        del fitted  # Both are copies, so a large table is freed before its index needs the memory.
+        release_freed(keys.data.nbytes)
+        return Encoder(type, ValueIndex(keys), ids, counted_no_row)
 
     def apply(self, chunk: Chunk, encoder: Encoder | None) -> Chunk:
         columns = [open_cells(self.name, chunk, name) for name in self.columns]
@@ -215,7 +221,7 @@ class VocabularyStep(Fit[Encoder]):
 
     def _require_counted(self, encoder: Encoder) -> None:
         """This is checked at the first value to encode, so that an input without values is no error."""
-        if encoder.is_empty:
+        if not len(encoder.ids):
             raise TensorError(
                 f"Vocabulary: no value of {self.columns[0]!r} was kept, so all would be unknown. "
                 + ("Check `where`, `fit_on` and `min_count`." if self.learns else "Set `load` to another file.")

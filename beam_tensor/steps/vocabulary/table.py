@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_tensor.arrow.limits import format_bytes
+from beam_tensor.arrow.memory import release_freed
 from beam_tensor.arrow.ragged import combined
 from beam_tensor.arrow.value_index import ValueIndex
 from beam_tensor.errors import TensorError
@@ -67,7 +68,9 @@ def restore(saved: pa.Table) -> pa.Table:
         raise TensorError(f"Its ids must differ and lie from {LEAST_ID} to 2**31 - 1, and no count may be negative.")
     if values.null_count:
         raise TensorError(f"One of its values is null, which always has the id {NULL_ID}. Remove that row.")
-    if len(repeats := np.flatnonzero(ValueIndex(values).firsts != np.arange(len(values), dtype=np.int32))):
+    firsts = ValueIndex(values).firsts
+    release_freed(values.nbytes)
+    if len(repeats := np.flatnonzero(firsts != np.arange(len(values), dtype=np.int32))):
         raise TensorError(f"It has the value {values[repeats[0]].as_py()!r} twice. Remove one.")
     return vocabulary_table(values, ids, counts)
 
@@ -77,4 +80,9 @@ def by_rank(summary: pa.Table, most: int | None = None) -> pa.Table:
     if not summary.num_rows:
         return summary
     summary = summary.combine_chunks()
-    return summary.take(pc.sort_indices(summary, [("count", "descending"), ("value", "ascending")])[:most])
+    order = pc.sort_indices(summary, [("count", "descending"), ("value", "ascending")])[:most].cast(pa.uint32())
+    release_freed(summary.nbytes)
+    ranked = summary.take(order)
+    del order
+    release_freed(summary.nbytes)
+    return ranked
