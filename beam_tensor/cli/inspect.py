@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from beam_tensor.arrow.limits import format_bytes
@@ -53,8 +53,7 @@ def _show_input(findings: dict[str, Any]) -> None:
             ("" if index else "columns", f"{column['name']}: {column['shape']}, {', '.join(nulls or ['no nulls'])}")
         )
     if raw := findings["recognised"]:
-        parts = ", ".join(part if part == name else f"{name} as the {part}" for part, name in raw["columns"].items())
-        facts.append(("holds", f"{raw['kind']} ({parts})"))
+        facts.append(("holds", f"{raw['kind']} ({_parts(raw['columns'])})"))
     show(f"Input: {short_path(findings['path'])}", facts)
     for sequences in findings["sequences"]:
         _show_sequences(sequences, findings["rows"])
@@ -64,6 +63,13 @@ def _show_input(findings: dict[str, Any]) -> None:
         return
     show("A job file to start from", [])
     print(*map(printable, findings["job"].splitlines()), sep="\n")
+
+
+def _parts(columns: Mapping[str, str]) -> str:
+    """Say which part each column plays. The text or the messages that follow a prompt are its answer."""
+    words = dict.fromkeys(("messages", "text"), "answer") if "prompt" in columns else {}
+    parts = {words.get(part, part): name for part, name in columns.items()}
+    return ", ".join(part if part == name else f"{name} as the {part}" for part, name in parts.items())
 
 
 def _show_sequences(sequences: dict[str, Any], rows: int) -> None:

@@ -32,7 +32,7 @@ def raw_steps(data: Recognised, with_nulls: Collection[str], rows: int) -> JobSt
     elif data.kind == "table":
         job = _table_steps(data, with_nulls, rows)
     else:
-        job = JobSteps(_chat_steps(data) if data.kind == "chats" else _text_steps(data.columns))
+        job = _chat_steps(data) if data.kind == "chats" else _text_steps(data.columns)
     return job._replace(steps=[{"filter": {"where": where}}, *job.steps]) if where else job
 
 
@@ -80,30 +80,30 @@ def _table_steps(data: Recognised, with_nulls: Collection[str], rows: int) -> Jo
     return JobSteps([{"split": split}, *steps], {"train": [SHUFFLE, _BATCH], "valid": [_BATCH], "test": [_BATCH]})
 
 
-def _text_steps(columns: Mapping[str, str]) -> Steps:
+def _text_steps(columns: Mapping[str, str]) -> JobSteps:
     options: dict[str, Any]
     if "prompt" in columns:
         options = {"tokenizer": TEXT_TOKENIZER, "prompt_column": columns["prompt"]}
         if "rejected" in columns:
-            return _pair_steps("tokenize", options, with_labels=True)
-        return _fine_tuning({"tokenize": {"column": columns["text"], **options}})
+            return JobSteps(_pair_steps("tokenize", options, with_labels=True))
+        return _fine_tuning([{"tokenize": {"column": columns["text"], **options}}])
     options = {"tokenizer": TEXT_TOKENIZER, "eos": True}
     if "rejected" in columns:
-        return _pair_steps("tokenize", options, with_labels=False)
+        return JobSteps(_pair_steps("tokenize", options, with_labels=False))
     if "label" in columns:  # a row keeps its label, so rows stay apart
         made = ["input_ids"]
         if "pair" in columns:
             options, made = {"tokenizer": PAIR_TOKENIZER, "pair_column": columns["pair"]}, [*made, "token_type_ids"]
         tokenize = {"column": columns["text"], **options, "max_length": _ENCODER_CONTEXT}
         pad = {"columns": made, "length": _ENCODER_CONTEXT, "mask_column": "attention_mask"}
-        return [{"tokenize": tokenize}, SHUFFLE, {"pad": pad}, {"batch": {"size": 32}}]
+        return JobSteps([{"tokenize": tokenize}, SHUFFLE, {"pad": pad}, {"batch": {"size": 32}}])
     tokenize = {"column": columns["text"], **options}
     pack = {"columns": "input_ids", "length": _CONTEXT, "strategy": "concat"}
     # The second shuffle parts the rows that one long text was cut into.
-    return [{"tokenize": tokenize}, SHUFFLE, {"pack": pack}, {"shuffle": {"seed": 8}}, {"batch": {"size": 8}}]
+    return JobSteps([{"tokenize": tokenize}, SHUFFLE, {"pack": pack}, {"shuffle": {"seed": 8}}, {"batch": {"size": 8}}])
 
 
-def _chat_steps(data: Recognised) -> Steps:
+def _chat_steps(data: Recognised) -> JobSteps:
     columns = dict(data.columns)
     steps: Steps = []
     if prompt := _whole_prompt(columns):
@@ -114,8 +114,8 @@ def _chat_steps(data: Recognised) -> Steps:
     options |= {f"{part}_column": columns[part] for part in ("prompt", "tools") if part in columns}
     options |= {"roles": dict(data.roles)} if data.roles else {}
     if "rejected" in columns:
-        return [*steps, *_pair_steps("tokenize_chat", {**options, "loss": "last"}, with_labels=True)]
-    return [*steps, *_fine_tuning({"tokenize_chat": {"column": columns["messages"], **options}})]
+        return JobSteps([*steps, *_pair_steps("tokenize_chat", {**options, "loss": "last"}, with_labels=True)])
+    return _fine_tuning([*steps, {"tokenize_chat": {"column": columns["messages"], **options}}])
 
 
 def _whole_prompt(columns: Mapping[str, str]) -> str | None:
@@ -148,7 +148,10 @@ def _pair_steps(step: str, options: Mapping[str, Any], with_labels: bool) -> Ste
     return [*steps, SHUFFLE, {"bucket": bucket}, *pads]
 
 
-def _fine_tuning(tokenize: dict[str, Any]) -> Steps:
+def _fine_tuning(tokenizing: Steps) -> JobSteps:
+    """Packing cannot serve, so it is in a branch. Prompts are padded on the left, as generation needs."""
     both = ["input_ids", "labels"]
     pack = {"pack": {"columns": both, "length": _CONTEXT}}
-    return [tokenize, *cut_with_labels(both, _CONTEXT), SHUFFLE, pack, {"batch": {"size": 8}}]
+    train: Steps = [*cut_with_labels(both, _CONTEXT), SHUFFLE, pack, {"batch": {"size": 8}}]
+    pad = {"columns": "input_ids", "side": "left", "mask_column": "attention_mask"}
+    return JobSteps(tokenizing, {"train": train}, [{"select": {"columns": ["input_ids"]}}, {"pad": pad}])

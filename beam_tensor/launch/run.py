@@ -41,6 +41,8 @@ def run(job: str | os.PathLike[str] | Mapping[str, Any], flags: Sequence[str] = 
     if arguments.preview:
         raise TensorError("bt.run returns manifests, and a preview has none. Call bt.preview with the other flags.")
     loaded, tell = job_from(job, arguments), logging.getLogger("beam_tensor").info
+    # The filter stays, because other threads may still be failing when the first error is raised.
+    logging.getLogger("apache_beam.runners.common").addFilter(_is_unexplained)
     try:
         pipeline = make_pipeline(beam_flags)
         if arguments.dry_run or asks_for_dry_run(pipeline):
@@ -55,6 +57,11 @@ def run(job: str | os.PathLike[str] | Mapping[str, Any], flags: Sequence[str] = 
     return {
         folder: read_manifest(store_for(folder), folder).model_dump(mode="json", by_alias=True) for folder in folders
     }
+
+
+def _is_unexplained(record: logging.LogRecord) -> bool:
+    """Beam logs a traceback for each error that it then raises. A user's mistake needs only the exception."""
+    return not isinstance(record.msg, TensorError)
 
 
 def build(job: Job, pipeline: beam.Pipeline, caches: bool = False) -> PlannedJob:

@@ -106,7 +106,7 @@ def test_outputs_and_splits_show_their_reports(tmp_path, inspect):
 
 def test_a_wrong_path_is_one_line(tmp_path, capsys):
     assert execute(["inspect", str(tmp_path / "nothing")]) == 1
-    assert capsys.readouterr().err.startswith("error: No data file matches")
+    assert capsys.readouterr().err.startswith("error: There is no file or folder")
 
 
 def test_local_paths_need_no_beam(tmp_path):

@@ -137,7 +137,8 @@ def test_labelled_texts_keep_a_row_each(suggested, tmp_path):
 
 
 def test_only_answers_are_trained_on_and_one_that_is_cut_off_is_dropped(suggested, tmp_path):
-    (row,) = suggested(write_input(tmp_path / "in", {"prompt": ["a? ", "x " * 2000], "completion": ["b", "c"]}))
+    path = write_input(tmp_path / "in", {"prompt": ["a? ", "x " * 2000], "completion": ["b", "c"]})
+    (row,) = suggested(path, split="train")
     assert trained_texts(load_tokenizer("model"), row) == ["b</s>"]
 
 
@@ -145,10 +146,10 @@ def test_only_answers_are_trained_on_and_one_that_is_cut_off_is_dropped(suggeste
 def test_tool_calls_are_trained_on_as_written(second, suggested, tmp_path):
     chats = [[user("hi"), assistant("", tool_calls=[call])] for call in ({"a": 1}, second)]
     (tmp_path / "chats.jsonl").write_text("\n".join(json.dumps({"messages": chat}) for chat in chats))
-    (row,) = suggested("chats.jsonl")
+    (row,) = suggested("chats.jsonl", split="train")
     expected = {f"<call>{json.dumps(call)}</call><|end|>" for call in ({"a": 1}, second)}
     assert set(trained_texts(load_tokenizer("model"), row)) == expected
-    assert len(bt.open_dataset("out", style="transformers")[0]["input_ids"]) == len(chats)
+    assert len(bt.open_dataset("out/train", style="transformers")[0]["input_ids"]) == len(chats)
 
 
 def sharegpt(*turns):
@@ -221,13 +222,49 @@ PUBLISHED = {
 @pytest.mark.parametrize("shape", PUBLISHED)
 def test_the_job_for_a_published_shape_trains_on_the_answers_after_all_their_context(shape, suggested, tmp_path):
     (tmp_path / "data.jsonl").write_text("\n".join(json.dumps(row) for row, _ in PUBLISHED[shape]))
-    (row,), tokenizer, found = suggested("data.jsonl"), load_tokenizer("model"), defaultdict(str)
+    (row,), tokenizer, found = suggested("data.jsonl", split="train"), load_tokenizer("model"), defaultdict(str)
     cells = zip(row["segment_ids"], row["labels"], row["input_ids"], strict=True)
     for (segment, is_trained), run in groupby(cells, key=lambda cell: (cell[0], cell[1] != -100)):
         text = tokenizer.decode([cell[2] for cell in run])
         found[segment] += f"⟦{text}⟧" if is_trained else text
     assert "⟦" not in found.pop(0)
     assert sorted(found.values()) == sorted(text for _, text in PUBLISHED[shape])
+
+
+ASKED = written(WHY) + "<|start|>assistant\n"
+
+
+@pytest.mark.parametrize(
+    ("shape", "asked", "expected"),
+    [
+        ("OpenAI", {"messages": [[user("why")]]}, ASKED),
+        ("ShareGPT with a system prompt", {"conversations": [sharegpt(("human", "why"))], "system": [None]}, ASKED),
+        ("Alpaca", {"instruction": ["why"], "input": [""]}, ASKED),
+        ("OpenOrca", {"system_prompt": ["Be brief"], "question": ["why"]}, written(BRIEF) + ASKED),
+        ("GSM8K", {"question": ["why"]}, ASKED),
+        ("a text that goes on", {"prompt": ["The sky is"]}, "The sky is"),
+    ],
+)
+def test_the_job_for_fine_tuning_serves_a_prompt_without_its_answer(shape, asked, expected, suggested, tmp_path):
+    (tmp_path / "data.jsonl").write_text("\n".join(json.dumps(row) for row, _ in PUBLISHED[shape]))
+    suggested("data.jsonl", split="train")
+    served = bt.load_transform("out")(asked)
+    assert load_tokenizer("model").decode(served["input_ids"][0].tolist()) == expected
+    assert served["attention_mask"].all()
+
+
+@pytest.mark.parametrize(
+    ("shape", "holds"),
+    [
+        ("Alpaca", "chats (instruction as the prompt, output as the answer, input as the context)"),
+        ("a text that goes on", "text (prompt, completion as the answer)"),
+        ("OpenAI", "chats (messages)"),
+    ],
+)
+def test_the_part_of_each_column_is_named(shape, holds, tmp_path, capsys):
+    (tmp_path / "data.jsonl").write_text("\n".join(json.dumps(row) for row, _ in PUBLISHED[shape]))
+    assert execute(["inspect", str(tmp_path / "data.jsonl")]) == 0
+    assert holds in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

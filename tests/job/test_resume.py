@@ -175,7 +175,7 @@ def test_a_plain_run_removes_the_work_that_it_makes_useless():
 
 
 def test_a_job_that_cannot_be_built_leaves_the_kept_work_alone():
-    with pytest.raises(bt.TensorError, match="No data file"):
+    with pytest.raises(bt.TensorError, match="There is no file or folder"):
         run({**MAIN, "input": "nothing"})
     assert os.listdir("spill") == []
     run(MAIN, stop=("write", 2))

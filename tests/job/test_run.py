@@ -156,3 +156,9 @@ def test_inspect_says_where_an_output_came_from(capsys):
     shown = " ".join(capsys.readouterr().out.split())
     for fact in (manifest["created"], "inputs 2 files", f"beam-tensor {bt.__version__}", '[{"batch": {"size": 4}}]'):
         assert fact in shown
+
+
+def test_a_mistake_in_the_data_is_raised_and_not_logged_too(caplog):
+    with pytest.raises(bt.TensorError, match="Pad"):
+        bt.run({"input": "in", "steps": [{"pad": {"columns": "x", "length": 1}}], "output": "out"})
+    assert [record for record in caplog.records if record.levelno >= logging.WARNING] == []

@@ -46,11 +46,7 @@ def list_input(store: Store, paths: Sequence[str], format: str | None) -> Listin
         with explained(f"list {printable(path)}", "Check the path and its permissions."):
             files, json_files = _list(store, path, format)
         if not files:
-            raise TensorError(
-                f"No data file matches {printable(path)}. Give a Parquet, Arrow, JSON Lines or CSV file, a folder of "
-                "them, or a glob. To read the .json files in a folder, set `format` to jsonl or json. For .txt files, "
-                "set it to text or documents."
-            )
+            raise _nothing_to_read(path)
         by_path[path] = files
         skipped.update(json_files)
         found.update((file.path, file) for file in files)
@@ -78,6 +74,16 @@ def printable(path: str) -> str:
     caf\xe9
     """
     return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def _nothing_to_read(path: str) -> TensorError:
+    if not is_url(path) and root_of(path) == path and not os.path.exists(path):
+        return TensorError(f"There is no file or folder {printable(path)}. Check the path.")
+    return TensorError(
+        f"No data file matches {printable(path)}. Check the path, which must be a data file, a folder of them, or a "
+        "glob. To read the .json files in a folder, set `format` to jsonl or json. For .txt files, set it to text or "
+        "documents."
+    )
 
 
 def _list(store: Store, path: str, format: str | None) -> tuple[list[Listed], list[Entry]]:

@@ -103,7 +103,7 @@ def test_the_working_folder_is_no_pattern(tmp_path, monkeypatch, pattern, names)
     )
     monkeypatch.chdir(tmp_path / "run[1]")
     assert read(absolute(pattern))["name"].to_pylist() == [f"run[1]/{name}.parquet" for name in names]
-    with pytest.raises(TensorError, match="No data file matches"):
+    with pytest.raises(TensorError, match="There is no file or folder"):
         plan(absolute("r.parquet"))
 
 
