@@ -15,7 +15,7 @@ PAGE = ROOT / "docs" / "benchmarks.md"
 CHART = ROOT / "docs" / "benchmarks.svg"
 # These print their own tables.
 SCRIPTS = ("start", "resume", "commit", "planning", "kernels", "loader", "serving", "iterating", "streams", "tfrecord")
-SCRIPTS += ("tables", "recommenders", "curation", "curation-growth")
+SCRIPTS += ("cores", "tables", "recommenders", "curation", "curation-growth")
 COLOURS = {OURS: "#d95f02", "Polars": "#4c72b0", "DuckDB": "#8da0cb", "datasets": "#b3b3b3"}
 
 # Each tool's result, by the name of a job.

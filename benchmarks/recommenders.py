@@ -1,4 +1,4 @@
-"""An event log to histories and to its core, beside Polars, and the core's memory at ten times the events.
+"""An event log to its core, beside Polars, and the memory that this takes at ten times the events.
 
     python -m benchmarks.recommenders [--scale FACTOR] [--repeats N] [--scratch FOLDER]
 
@@ -14,10 +14,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pyarrow.parquet as pq
 
-from benchmarks.events import HISTORIES, LENGTH, ROWS, read_histories, run_job, run_peer
+from benchmarks.events import LENGTH, ROWS
 from benchmarks.measure import PYTHON, Cost, measure, ratio
 from benchmarks.workloads import Workload, job_command
 
@@ -30,13 +29,8 @@ def table(scratch: Path, rows: int, repeats: int) -> Iterator[str]:
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         work = Path(folder)
         ours, theirs = work / "ours", work / "theirs"
-        histories = partial(run_job, work, ours, log, HISTORIES)
-        histories()  # compiles the kernels
-        costs = _in_turn(repeats, histories, partial(run_peer, "events_polars", log, theirs))
-        _check(np.array_equal(read_histories(ours), read_histories(theirs)), "Polars gives other histories")
-        yield _line(f"{rows:,} events to histories", *costs)
-
         peer = partial(measure, [PYTHON, "-m", "benchmarks.peers.k_core_polars", log, theirs, LEAST], log, theirs)
+        _core(work, log, LEAST, ours)  # compiles the kernels
         costs = _in_turn(repeats, partial(_core, work, log, LEAST, ours), peer)
         core = pq.read_table(ours)
         _check(core.equals(pq.read_table(theirs).cast(core.schema)), "Polars gives another core")

@@ -62,7 +62,7 @@ def main() -> None:
     runs["kernels"] = printed_by("kernels")
     runs["loader"] = printed_by("loader", tokens(250_000).input_in(scratch), "--scratch", scratch)
     common = ("--scratch", scratch, "--repeats", arguments.repeats)
-    for script in ("serving", "iterating", "streams", "tfrecord", "tables", "recommenders"):
+    for script in ("cores", "serving", "iterating", "streams", "tfrecord", "tables", "recommenders"):
         runs[script] = printed_by(script, *common)
     runs["curation"] = printed_by("curation", "near_dedup", "gopher", *common)
     runs["curation-growth"] = printed_by("curation", "growth", *common)
