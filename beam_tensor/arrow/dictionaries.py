@@ -11,7 +11,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from beam_tensor.arrow.ragged import allocate, combined, from_bytes
-from beam_tensor.kernels.dictionaries import mark_used, translate
+from beam_tensor.arrow.value_index import ValueIndex
+from beam_tensor.kernels.dictionaries import number_used, translate
 
 
 def with_dictionary_types(schema: pa.Schema, names: Collection[str]) -> pa.Schema:
@@ -25,17 +26,17 @@ def indices_of(array: pa.Array) -> NDArray[np.integer]:
     return np.asarray(indices.to_numpy())
 
 
-def from_indices(indices: NDArray[np.int32], dictionary: pa.Array) -> pa.Array:
+def from_indices(indices: NDArray[np.int32], dictionary: pa.Array, has_nulls: bool) -> pa.Array:
     """Undo `indices_of`. The indices are not checked, so they must be in range."""
-    if indices.min(initial=0) < 0:
+    if has_nulls:
         return _encoded(np.maximum(indices, 0), indices < 0, dictionary)
     return _encoded(indices, None, dictionary)
 
 
-def concatenated(parts: Sequence[pa.Array], narrow: bool = False) -> pa.Array:
+def concatenated(parts: Sequence[pa.Array], shrink: bool = False) -> pa.Array:
     """Join some arrays into one whose dictionary has only the values in use. Arrow would hash every value to do so.
 
-    With `narrow`, the indices are of the smallest type that holds them.
+    With `shrink`, the indices get the smallest type that holds them, and a long dictionary loses its repeats.
 
     >>> joined = concatenated([pa.array(["a", "b"]).dictionary_encode()[1:], pa.array(["c", None]).dictionary_encode()])
     >>> joined.dictionary.to_pylist(), joined.indices.to_pylist()
@@ -44,28 +45,30 @@ def concatenated(parts: Sequence[pa.Array], narrow: bool = False) -> pa.Array:
     values, renumbered, count = [], [], 0
     for _, neighbours in groupby(parts, _dictionary_key):
         sharing = list(neighbours)
-        dictionary, indices = sharing[0].dictionary, list(map(indices_of, sharing))
-        is_used, new = np.zeros(len(dictionary), bool), np.empty(len(dictionary), np.int32)
-        for some in indices:
-            mark_used(some, is_used)
-        used = np.flatnonzero(is_used)
-        new[used] = np.arange(count, count + len(used), dtype=np.int32)
+        dictionary, indices = sharing[0].dictionary, np.concatenate(list(map(indices_of, sharing)), dtype=np.int32)
+        new, used = number_used(indices, len(dictionary), count)
         values.append(dictionary if len(used) == len(dictionary) else dictionary.take(used))
-        renumbered += [(some, new) for some in indices]
+        renumbered.append((indices, new))
         count += len(used)
-    dtype = np.int32 if not narrow or count > 1 << 16 else np.uint16 if count > 1 << 8 else np.uint8
-    out, start = allocate((sum(map(len, parts)),), dtype), 0
+    dictionary, rows = values[0] if len(values) == 1 else pa.concat_arrays(values), sum(map(len, parts))
+    if shrink and count > rows // 2:  # as after plain pages, which have a value for each row
+        dictionary, numbers = _distinct(dictionary)
+        for _, new in renumbered:
+            translate(new, numbers, -1, new)
+    count = len(dictionary)
+    dtype = np.int32 if not shrink or count > 1 << 16 else np.uint16 if count > 1 << 8 else np.uint8
+    out, start = allocate((rows,), dtype), 0
     for some, new in renumbered:
         translate(some, new, 0, out[start : start + len(some)])
         start += len(some)
     is_null = np.concatenate([some < 0 for some, _ in renumbered]) if any(p.null_count for p in parts) else None
-    return _encoded(out, is_null, pa.concat_arrays(values))
+    return _encoded(out, is_null, dictionary)
 
 
 def with_own_dictionaries(table: pa.Table) -> pa.Table:
     """Give each encoded column one small dictionary, in place of those of the row groups that it was read from."""
     columns = [
-        concatenated(column.chunks or [combined(column)], narrow=True) if _is_dictionary(column) else column
+        concatenated(column.chunks or [combined(column)], shrink=True) if _is_dictionary(column) else column
         for column in table.columns
     ]
     return _with_columns(table, columns)
@@ -87,6 +90,14 @@ def with_dictionaries(table: pa.Table, dictionaries: dict[int, pa.Array]) -> pa.
     for index, dictionary in dictionaries.items():
         columns[index] = pa.DictionaryArray.from_arrays(combined(columns[index]), dictionary, safe=False)
     return _with_columns(table, columns) if dictionaries else table
+
+
+def _distinct(values: pa.Array) -> tuple[pa.Array, NDArray[np.int32]]:
+    """Return the values without their repeats, and the place of each among those."""
+    firsts = ValueIndex(values).firsts
+    numbers, used = number_used(firsts, len(values), 0)
+    translate(firsts, numbers, -1, firsts)
+    return values.take(used), firsts
 
 
 def _encoded(indices: NDArray[np.integer], is_null: NDArray[np.bool_] | None, dictionary: pa.Array) -> pa.Array:

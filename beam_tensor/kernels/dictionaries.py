@@ -43,19 +43,29 @@ def add_lengths(offsets: NDArray[np.integer], indices: NDArray[np.integer], size
 
 
 @kernel
-def total_length(offsets: NDArray[np.int64], indices: Codes) -> int:
-    total = 0
+def measure(offsets: NDArray[np.int64], indices: Codes) -> tuple[int, int]:
+    """Return the total length of the values that some rows point to, and how many of the rows are null."""
+    total = nulls = 0
     for index in indices:
         if index >= 0:
             total += offsets[_u(index) + _u(1)] - offsets[_u(index)]
-    return total
+        else:
+            nulls += 1
+    return total, nulls
 
 
 @kernel
-def mark_used(indices: NDArray[np.integer], is_used: NDArray[np.bool_]) -> None:
+def number_used(indices: Codes, size: int, first: int) -> tuple[Codes, Codes]:
+    """Number from `first` those of `size` values that some row points to, and give the others -1. Also list them."""
+    numbers, used, count = np.full(size, -1, np.int32), np.empty(size, np.int32), 0
     for index in indices:
         if index >= 0:
-            is_used[_u(index)] = True
+            numbers[_u(index)] = 0
+    for index in range(size):
+        is_used = numbers[index] == 0
+        numbers[index], used[count] = first + count if is_used else -1, index
+        count += is_used
+    return numbers, used[:count]
 
 
 @kernel
@@ -66,8 +76,7 @@ def translate(indices: NDArray[np.integer], table: Codes, of_null: int, out: NDA
 
 
 @kernel
-def count_indices(indices: NDArray[np.integer], firsts: Codes, counts: NDArray[np.int64]) -> None:
-    """Count each row under the first value of the dictionary that equals its own."""
+def count_indices(indices: NDArray[np.integer], counts: NDArray[np.int64]) -> None:
     for index in indices:
         if index >= 0:
-            counts[_u(firsts[_u(index)])] += 1
+            counts[_u(index)] += 1

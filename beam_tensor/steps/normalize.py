@@ -73,10 +73,12 @@ class NormalizeStep(Fit[Scaling]):
             return _summary([])
         values, counted = _numbers(cells), cells.real_values()
         values = values.astype(np.float32) if values.itemsize == 2 and values.dtype.kind not in "iu" else values
-        if len(wrong := np.flatnonzero(~np.isfinite(values) & (True if counted is None else counted))):
+        is_fine = np.isfinite(values) if counted is None else np.isfinite(values) | ~counted
+        if not is_fine.all():
+            wrong = int(is_fine.argmin())
             raise RowError(
-                cells.row_of_value(wrong[0]),
-                f"Normalize: column {cells.field.name!r} holds {values[wrong[0]]}",
+                cells.row_of_value(wrong),
+                f"Normalize: column {cells.field.name!r} holds {values[wrong]}",
                 "Replace it with Compute, or leave such rows out with Filter or `where`.",
             )
         values = values.reshape(-1, cells.features)

@@ -103,6 +103,12 @@ def test_ids_are_by_count_when_fitted_and_when_loaded(tmp_path, exchange):
         assert [row[name] for row in read_rows("out")] == [row[name] for row in read_rows("again")] == ids
 
 
+def test_a_value_is_counted_once_across_the_row_groups_of_one_chunk(tmp_path):
+    pq.write_table(pa.table({"a": ["y", "x", "y"] * 40}), "groups.parquet", row_group_size=30)
+    bt.run({"input": "groups.parquet", "steps": [vocabulary("a", min_count=30)], "output": "out"})
+    assert saved(tmp_path / "out", "a").to_pylist() == vocabulary_of(["y", "x", "y"] * 40)
+
+
 def test_an_unknown_value_is_named():
     with pytest.raises(TensorError, match=r"unknown value 'b\d+'"):
         bt.run(job_of([vocabulary("b", max_size=2, unknown="error")], output="out"))

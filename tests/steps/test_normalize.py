@@ -4,7 +4,7 @@ from fractions import Fraction
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from ml_dtypes import bfloat16
 
@@ -24,6 +24,15 @@ FRAMES = pa.list_(pa.list_(pa.float32(), 2))
 
 def normalized(column):
     return applied(STEP, fit(STEP, {"x": column}, rows_each=2), {"x": column})["x"]
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False, width=32), max_size=20), st.sampled_from([1, 70_000]))
+@example([2.0 - 2.0**-23], 70_000)
+def test_sums_of_float32_are_exact(values, times):
+    [(total, squares)] = exact_sums(np.tile(np.array(values, np.float32), times)[:, None], None)
+
+    assert Fraction(total, 2**SCALE) == times * sum(map(Fraction, values))
+    assert Fraction(squares, 4**SCALE) == times * sum(Fraction(value) ** 2 for value in values)
 
 
 @given(FLOATS)

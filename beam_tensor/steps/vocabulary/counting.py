@@ -23,12 +23,13 @@ def count_values(values: pa.Array) -> pa.Table:
 
 
 def count_encoded(dictionary: pa.Array, indices: NDArray[np.integer]) -> pa.Table:
-    """
-    >>> count_encoded(pa.array(["b", "a", "b"]), np.array([0, 2, -1])).to_pydict()
+    """A value that the dictionary has twice stays so until `add_counts`.
+
+    >>> count_encoded(pa.array(["a", "b"]), np.array([1, 1, -1])).to_pydict()
     {'value': ['b'], 'id': [0], 'count': [2]}
     """
     counts = np.zeros(len(dictionary), np.int64)
-    count_indices(indices, ValueIndex(dictionary).firsts, counts)
+    count_indices(indices, counts)
     if counts.all():
         return _summary(dictionary, np.zeros(len(counts), np.int32), counts)
     firsts = np.flatnonzero(counts != 0)

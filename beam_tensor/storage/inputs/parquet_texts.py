@@ -14,7 +14,7 @@ from beam_tensor.arrow.dictionaries import concatenated, from_indices
 from beam_tensor.arrow.ragged import Indices
 from beam_tensor.arrow.schemas import plain_schema
 from beam_tensor.arrow.sizes import TEXTS
-from beam_tensor.kernels.dictionaries import Codes, split_plain, total_length
+from beam_tensor.kernels.dictionaries import Codes, measure, split_plain
 from beam_tensor.kernels.page_runs import Bytes, find_lower_levels, look_up_runs
 from beam_tensor.storage.inputs.parquet_pages import (
     COMPRESSIONS,
@@ -70,7 +70,7 @@ class TextColumn:
     def read(self, rows: int) -> tuple[pa.Array, int]:
         """Return the next rows, and the `nbytes` that they have when pyarrow decodes them, so that both cut alike."""
         runs: list[tuple[_Values, list[Codes]]] = []
-        left, size = rows, rows * (8 if self._type in _LARGE else 4)
+        left = rows
         while left or not runs:
             while left and not len(self._rest):
                 self._next_page()
@@ -78,8 +78,13 @@ class TextColumn:
                 runs.append((self._values, []))
             indices, self._rest = self._rest[:left], self._rest[left:]
             runs[-1][1].append(indices)
-            left, size = left - len(indices), size + total_length(self._values.offsets, indices)
-        parts = [from_indices(np.concatenate(indices), values.array) for values, indices in runs]
+            left -= len(indices)
+        parts, size = [], rows * (8 if self._type in _LARGE else 4)
+        for values, pages in runs:
+            indices = pages[0] if len(pages) == 1 else np.concatenate(pages)
+            length, nulls = measure(values.offsets, indices)
+            parts.append(from_indices(indices, values.array, has_nulls=nulls > 0))
+            size += length
         array = parts[0] if len(parts) == 1 else concatenated(parts)
         return array, size + -(-rows // 8) * bool(array.null_count)
 
