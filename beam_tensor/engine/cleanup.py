@@ -5,6 +5,7 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 from beam_tensor.errors import TensorError
@@ -16,11 +17,34 @@ _writers: Counter[str | None] = Counter()
 _closed: set[str] = set()
 # A second caller, which may end the process, waits for the first.
 _cleaning = threading.Lock()
+# The threads of the jobs that remove their places in the background, by place.
+_background: dict[str, ThreadPoolExecutor] = {}
 
 
 def at_exit(place: str, remove: Callable[[], object]) -> None:
     _closed.discard(place)  # a job that is resumed takes up its old places
     _removers.append((os.getpid(), place, remove))
+
+
+def soon(place: str, remove: Callable[[], object]) -> None:
+    """Remove a place that the job has finished with: in the background if something will wait for that, or else now."""
+    if thread := _background.get(place):
+        thread.submit(remove)
+    else:
+        remove()
+
+
+@contextmanager
+def in_background() -> Iterator[None]:
+    """Let a built job run on while its places are removed. That takes seconds if the disk is still writing them."""
+    places = {place for _, place, _ in _removers} - _background.keys()
+    with ThreadPoolExecutor(1, "remove") as thread:
+        _background.update(dict.fromkeys(places, thread))
+        try:
+            yield
+        finally:
+            for place in places:
+                del _background[place]
 
 
 @contextmanager

@@ -15,6 +15,8 @@ import xxhash
 
 from beam_tensor.errors import TensorError
 
+_SMALL_READ_BYTES = 1 << 20
+
 
 class AccessDenied(PermissionError):
     """An object store's refusal."""
@@ -160,9 +162,16 @@ class LocalStore:
         return pa.memory_map(os.fsencode(path)) if mapped else pa.OSFile(os.fsencode(path))
 
     def read_range(self, path: str, offset: int, size: int) -> pa.Buffer:
-        with self.open(path) as file:
-            file.seek(offset)
-            return file.read_buffer(size)
+        if size > _SMALL_READ_BYTES:
+            with self.open(path) as file:
+                file.seek(offset)
+                return file.read_buffer(size)
+        # An exchange reads many small pieces, and this way hands the GIL over half as often for each.
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            return pa.py_buffer(os.pread(descriptor, size, offset))
+        finally:
+            os.close(descriptor)
 
     def create(self, path: str) -> BinaryIO:
         os.makedirs(os.path.dirname(path), exist_ok=True)

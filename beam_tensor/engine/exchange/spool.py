@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, BinaryIO
 
 import apache_beam as beam
@@ -44,15 +45,9 @@ class Spool:
             cache.wrote(path)
 
     def remove(self, *_: Any) -> list[Any]:
-        """A job does not fail for what it cannot clear up. This is also a function for `apply`, with no output."""
-        if self.folder is None or self.is_kept:
-            return []
-        with suppress(OSError):
-            if is_url(self.folder):
-                store = store_for(self.folder)
-                store.delete([file.path for file in store.walk(self.folder)])
-            else:
-                shutil.rmtree(self.folder, ignore_errors=True)
+        """This is a function for `apply`, with no output."""
+        if self.folder is not None and not self.is_kept:
+            cleanup.soon(self.folder, partial(_remove, self.folder))
         return []
 
 
@@ -72,7 +67,7 @@ def new_spool(pipeline: beam.Pipeline) -> Spool:
         return Spool(new_scratch_folder(parent))
     folder = f"{parent}/beam-tensor-shared-spill-{uuid.uuid4().hex}"
     if local:
-        cleanup.at_exit(folder, Spool(folder).remove)
+        cleanup.at_exit(folder, partial(_remove, folder))
     return Spool(folder)
 
 
@@ -90,7 +85,7 @@ def new_scratch_folder(parent: str) -> str:
         folder = f"{parent}/{_PREFIX}{uuid.uuid4().hex}"
         _locks[folder] = lock_folder(unlocked, wait=True)
         os.rename(unlocked, folder)
-    cleanup.at_exit(folder, Spool(folder).remove)
+    cleanup.at_exit(folder, partial(_remove, folder))
     return folder
 
 
@@ -98,6 +93,16 @@ def read_spilt(path: str, offset: int, size: int) -> pa.Buffer:
     mend = "Set --tensor_spill_dir to a folder that all workers share and nothing else clears."
     with explained(f"read the spill file {path}", mend):
         return store_for(path).read_range(path, offset, size)
+
+
+def _remove(folder: str) -> None:
+    """A job does not fail for what it cannot clear up."""
+    with suppress(OSError):
+        if is_url(folder):
+            store = store_for(folder)
+            store.delete([file.path for file in store.walk(folder)])
+        else:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _create(path: str) -> BinaryIO:

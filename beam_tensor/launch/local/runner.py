@@ -1,8 +1,8 @@
 """Beam's in-process engine, with a job's bundles spread over a few threads in each of several processes.
 
-About a sixth of a job's work holds the GIL, so the threads of one process stop paying at four or five. Beam's own
-`multi_processing` mode is no default to choose: it has one worker in a process, listens on every network interface
-without authentication, and waits for ever if a worker is killed.
+About a fifth of a job's work holds the GIL, so the threads of one process stop paying at four or five. Beam's own
+`multi_processing` mode would be a poor default: it has one worker in a process, and listens on every network
+interface without authentication.
 """
 
 import atexit
@@ -19,6 +19,7 @@ from apache_beam.portability.api import beam_fn_api_pb2 as fn_api
 from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
 from apache_beam.utils.thread_pool_executor import shared_unbounded_instance
 
+from beam_tensor.engine import cleanup
 from beam_tensor.launch.local.bundles import Elements, Finished, run_bundles
 from beam_tensor.launch.local.processes import WorkerProcess
 from beam_tensor.launch.local.sizing import count_processes
@@ -32,7 +33,7 @@ def local_workers(pipeline: beam.Pipeline, plan: Plan) -> Iterator[None]:
     if type(pipeline.runner) is not FnApiRunner or mode != "in_memory":
         yield
         return
-    with ExitStack() as stack:
+    with cleanup.in_background(), ExitStack() as stack:
         # A signal ends the command without unwinding. This then runs before the job's files are cleared away.
         stack.callback(atexit.unregister, atexit.register(stack.close))
         processes = []
