@@ -1,9 +1,17 @@
+import copy
 import gc
+import pickle
 import zipfile
 from pathlib import Path
 
 import pytest
-from apache_beam.options.pipeline_options import DirectOptions, FlinkRunnerOptions, PortableOptions, SetupOptions
+from apache_beam.options.pipeline_options import (
+    DirectOptions,
+    FlinkRunnerOptions,
+    GoogleCloudOptions,
+    PortableOptions,
+    SetupOptions,
+)
 
 from beam_tensor import machine
 from beam_tensor.engine.options import tensor_options
@@ -136,6 +144,16 @@ def test_threads_that_do_not_fit_the_memory_are_warned_of(threads):
         assert threads(64, 4, "--direct_num_workers=64") == 64
     with pytest.warns(TensorWarning, match=r"Lower --tensor_chunk_bytes\.$"):
         assert threads(64, 4, "--tensor_chunk_bytes=1000000000") == 1
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda options: pickle.loads(pickle.dumps(options))])
+@pytest.mark.parametrize("account", [None, "someone"])
+def test_a_copy_of_the_options_has_values_of_its_own(duplicate, account):
+    options = make_pipeline(["--direct_num_workers=3"]).options
+    options.view_as(GoogleCloudOptions).impersonate_service_account = account
+    other = duplicate(options)
+    other.view_as(DirectOptions).direct_num_workers = 5
+    assert [each.get_all_options()["direct_num_workers"] for each in (options, other)] == [3, 5]
 
 
 def test_a_negative_number_of_workers_is_refused():

@@ -56,7 +56,7 @@ class _Call(NamedTuple):
 class WorkerProcess:
     """The launcher's end."""
 
-    def __init__(self, options: PipelineOptions) -> None:
+    def __init__(self, options: dict[str, Any]) -> None:
         self._options, (self._connection, theirs) = options, Pipe()
         with theirs:
             self._process = subprocess.Popen(
@@ -127,8 +127,9 @@ def serve() -> NoReturn:
 
 
 def _results_or_error(
-    launcher: _Launcher, options: PipelineOptions, descriptor: Any, bundles: Sequence[Elements]
+    launcher: _Launcher, values: dict[str, Any], descriptor: Any, bundles: Sequence[Elements]
 ) -> list[Finished] | Exception:
+    options = PipelineOptions([], **values)
     FileSystems.set_options(options)
     pickler.set_library(options.view_as(SetupOptions).pickle_library)
     try:

@@ -36,9 +36,11 @@ def local_workers(pipeline: beam.Pipeline, plan: Plan) -> Iterator[None]:
     with cleanup.in_background(), ExitStack() as stack:
         # A signal ends the command without unwinding. This then runs before the job's files are cleared away.
         stack.callback(atexit.unregister, atexit.register(stack.close))
-        processes = []
-        for _ in range(count_processes(pipeline, plan) - 1):
-            processes.append(WorkerProcess(pipeline.options))
+        processes, count = [], count_processes(pipeline, plan)
+        # Options that are pickled whole lose the account to impersonate.
+        options = pipeline.options.get_all_options() if count > 1 else {}
+        for _ in range(count - 1):
+            processes.append(WorkerProcess(options))
             stack.callback(processes[-1].stop)
         pipeline.runner = LocalRunner(processes)
         yield
