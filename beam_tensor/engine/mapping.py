@@ -107,7 +107,10 @@ def _on_read(read: Function, function: Function, task: Any, *side_inputs: Any) -
 def _broadcast(wanted: Sequence[str], spool: Spool, named: tuple[str, pa.Table]) -> Iterator[tuple[str, Fetch]]:
     name, table = named
     if name in wanted:
-        yield name, partial(_fetch, table.nbytes, *write_blocks([(as_batch(table), None)], spool))
+        release_freed(size := table.nbytes)
+        (block,) = write_blocks([(as_batch(table), None)], spool)
+        release_freed(size)
+        yield name, partial(_fetch, size, block)
 
 
 def _fetch(size: int, block: bytes) -> pa.Table:

@@ -161,3 +161,12 @@ def test_an_empty_vocabulary_stops_at_the_first_value(options):
 def test_arguments_are_checked(arguments, message):
     with pytest.raises(TensorError, match=re.escape(message)):
         VocabularyStep("x", **arguments)
+
+
+def test_saved_values_whose_hashes_collide_are_no_repeats():
+    values, step = np.arange(400_000) << 20, VocabularyStep("x")
+    saved = pa.table({"value": values, "id": 3 + np.arange(len(values)), "count": np.ones(len(values), np.int64)})
+    assert step.restore(saved)["value"] == saved["value"]
+    values[-1] = 5 << 20
+    with pytest.raises(TensorError, match=f"the value {5 << 20} twice"):
+        step.restore(saved.set_column(0, "value", pa.array(values)))

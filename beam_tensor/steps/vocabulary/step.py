@@ -171,6 +171,8 @@ class VocabularyStep(Fit[Encoder]):
             new = table.by_rank(new, room)
         selected = pa.concat_tables([settled, new])
         table.check_size(selected.num_rows, selected.column("value").nbytes)
+        if not settled.num_rows:  # zeros that are never written take no memory
+            selected = selected.set_column(1, "id", pa.array(np.zeros(selected.num_rows, np.int32)))
         return _marked_as(summaries, selected.combine_chunks())
 
     def finish(self, summary: pa.Table | None) -> pa.Table:
@@ -190,7 +192,9 @@ class VocabularyStep(Fit[Encoder]):
         keys, ids = as_strings(combined(fitted.column("value"))), np.array(fitted.column("id").to_numpy())
         del fitted  # Both are copies, so a large table is freed before its index needs the memory.
         release_freed(keys.data.nbytes)
-        return Encoder(type, ValueIndex(keys), ids, counted_no_row)
+        index = ValueIndex(keys)
+        del index.firsts  # the values are distinct
+        return Encoder(type, index, ids, counted_no_row)
 
     def apply(self, chunk: Chunk, encoder: Encoder | None) -> Chunk:
         columns = [open_cells(self.name, chunk, name) for name in self.columns]

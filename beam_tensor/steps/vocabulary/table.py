@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from beam_tensor.arrow.limits import format_bytes
 from beam_tensor.arrow.memory import release_freed
 from beam_tensor.arrow.ragged import combined
-from beam_tensor.arrow.value_index import ValueIndex
+from beam_tensor.arrow.value_index import ValueIndex, hash_of
 from beam_tensor.errors import TensorError
 from beam_tensor.steps.vocabulary.values import as_values
 
@@ -16,6 +16,7 @@ MOST_ID = 2**31 - 1
 # Every worker holds the whole vocabulary, and it reaches them as one element, which Beam caps at 2 GiB.
 MAX_VALUES = 20_000_000
 MAX_BYTES = 1 << 30
+_HASHED_AT_ONCE = 1 << 20
 
 
 def vocabulary_table(values: pa.Array, ids: np.ndarray, counts: np.ndarray) -> pa.Table:
@@ -59,6 +60,7 @@ def restore(saved: pa.Table) -> pa.Table:
         saved.column("count").to_numpy(),
         combined(saved.column("value")),
     )
+    release_freed(values.nbytes)
     values = as_values(saved.field("value"), getattr(values, "storage", values))
     check_size(len(values), values.nbytes)
     if (ids[1:] < ids[:-1]).any():
@@ -68,11 +70,19 @@ def restore(saved: pa.Table) -> pa.Table:
         raise TensorError(f"Its ids must differ and lie from {LEAST_ID} to 2**31 - 1, and no count may be negative.")
     if values.null_count:
         raise TensorError(f"One of its values is null, which always has the id {NULL_ID}. Remove that row.")
-    firsts = ValueIndex(values).firsts
-    release_freed(values.nbytes)
-    if len(repeats := np.flatnonzero(firsts != np.arange(len(values), dtype=np.int32))):
-        raise TensorError(f"It has the value {values[repeats[0]].as_py()!r} twice. Remove one.")
+    if len(repeats := _repeats(values)):
+        raise TensorError(f"It has the value {repeats[0].as_py()!r} twice. Remove one.")
     return vocabulary_table(values, ids, counts)
+
+
+def _repeats(values: pa.Array) -> pa.Array:
+    """Only values that share a hash are compared, since an index of them all would be as large as the table."""
+    starts = range(0, max(1, len(values)), _HASHED_AT_ONCE)
+    hashes = np.concatenate([hash_of(values.slice(start, _HASHED_AT_ONCE)) for start in starts])
+    ordered = np.sort(hashes)
+    shared = pa.array(ordered[1:][ordered[1:] == ordered[:-1]])
+    suspects = values.filter(pc.is_in(pa.array(hashes), shared))
+    return suspects.filter(ValueIndex(suspects).firsts != np.arange(len(suspects)))
 
 
 def by_rank(summary: pa.Table, most: int | None = None) -> pa.Table:
