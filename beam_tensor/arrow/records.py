@@ -164,6 +164,9 @@ def _scalars(values: Sequence[Any], wanted: pa.DataType) -> pa.Array:
 
 
 def _cast(array: pa.Array, type: pa.DataType) -> pa.Array:
+    if pa.types.is_temporal(array.type) and (pa.types.is_integer(type) or pa.types.is_floating(type)):
+        # Arrow would choose the unit by itself.
+        raise UnfitRow("a time was given where a number belongs", "Give the number, in the column's own unit.")
     return array if array.type == type else cast_values(array, type)
 
 

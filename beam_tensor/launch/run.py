@@ -3,6 +3,7 @@
 import argparse
 import logging
 import os
+import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -95,6 +96,8 @@ def _plan(pipeline: beam.Pipeline, caches: bool, job: Job, run: str | None) -> P
 
 
 def _added(job: Job, planned: PlannedJob, pipeline: beam.Pipeline, cache: Cache | None) -> PlannedJob:
+    # Beam removes this folder only at the end of a run, and so not after a signal or a dry run.
+    cleanup.at_exit(pipeline.local_tempdir, partial(shutil.rmtree, pipeline.local_tempdir))
     plan = optimise(planned.plan)
     with at(job.output.place):
         to_beam(plan, pipeline, cache)

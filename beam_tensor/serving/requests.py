@@ -85,7 +85,8 @@ class RequestReader:
         try:
             if name in self.json_columns and type in TEXTS:
                 return pa.array(map(_as_json, values.to_pylist() if is_arrow else values), type)
-            if is_arrow and "struct<" not in str(type):  # a cast would leave out the fields that it does not know
+            # A cast would leave out the fields that it does not know, and turn a time into a number of any unit.
+            if is_arrow and "struct<" not in str(type) and (holds_times(type) or not holds_times(values.type)):
                 return read_times(name, values, type, self.options.time_patterns(name))
             values = values.to_pylist() if is_arrow else values
             if holds_times(type):

@@ -70,6 +70,8 @@ class Spellings(NamedTuple):
     numbers_and_times: int
     # A value for each form, which is a shape and a zone. Two are enough to refuse a column.
     examples: dict[str, str]
+    # One of the words, which may be all that kept a reader from taking the column for numbers or times.
+    word: str | None
 
 
 def has_text(schema: pa.Schema | None, names: Sequence[str]) -> bool:
@@ -95,9 +97,11 @@ def require_true_order(step: str, chunks: Iterable[dict[str, Spellings]]) -> Non
             continue
         examples = list({form: value for part in parts for form, value in part.examples.items()}.values())
         if len(examples) > 1 or not pc.match_substring_regex(examples[0], SORTS_AS_TEXT).as_py():
+            word = next((part.word for part in parts if part.word), None)
+            stray = f" It also holds {word!r:.60}, which is neither." if word else ""
             raise TensorError(
                 f"{step}: column {name!r} is text, so values such as {' and '.join(map(repr, examples[:2]))} would be "
-                f"ordered by their characters, and not as numbers or times. {MEND}"
+                f"ordered by their characters, and not as numbers or times.{stray} {MEND}"
             )
 
 
@@ -118,7 +122,8 @@ def _spellings(values: pa.Array) -> Spellings:
             examples[form] = alike[0].as_py()
         if len(examples) > 1:
             break
-    return Spellings(int(counts[is_word].sum()), int(counts[is_measure].sum()), examples)
+    word = values[int(is_word[indices].argmax())].as_py() if is_word.any() else None
+    return Spellings(int(counts[is_word].sum()), int(counts[is_measure].sum()), examples, word)
 
 
 def _shapes(values: pa.Array) -> pa.Array:

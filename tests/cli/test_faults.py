@@ -91,10 +91,12 @@ def test_after_a_kill_with_resume_the_rerun_takes_up_the_work():
 
 
 @pytest.mark.parametrize(("signal_number", "workers"), [(signal.SIGINT, 1), (signal.SIGTERM, 3)])
-def test_an_interrupt_is_one_line_and_cleans_up(signal_number, workers):
+def test_an_interrupt_is_one_line_and_cleans_up(signal_number, workers, monkeypatch):
+    os.mkdir("temporary")
+    monkeypatch.setenv("TMPDIR", os.path.abspath("temporary"))
     assert stop_midway(signal_number, f"--direct_num_workers={workers}") == (130, "Interrupted.\n")
     assert leftovers() == []
-    assert os.listdir("out") == []
+    assert os.listdir("out") == os.listdir("temporary") == []
 
 
 def assert_ends(worker):

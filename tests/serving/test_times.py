@@ -2,6 +2,7 @@
 
 from datetime import UTC, date, datetime
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -32,6 +33,24 @@ def read(values, type, pattern=None):
 @pytest.mark.parametrize("values", [*([time] for time in SPELLINGS), SPELLINGS])
 def test_a_time_is_floored_and_put_in_utc(values, pattern):
     assert read([*values, None], SECONDS, pattern) == [TEN] * len(values) + [None]
+
+
+@pytest.mark.parametrize(
+    ("values", "type"),
+    [
+        ([TEN], pa.int64()),
+        ([1704448800, TEN], pa.int64()),
+        ([TEN.date()], pa.int32()),
+        ([[TEN]], pa.list_(pa.int64())),
+        (np.array([TEN], "datetime64[ms]"), pa.int64()),
+        (pa.array([TEN]), pa.int64()),
+        (pa.array([[TEN]]), pa.list_(pa.int64())),
+        ([TEN], pa.float64()),
+    ],
+)
+def test_a_time_is_refused_for_a_column_of_numbers_whose_unit_is_not_known(values, type):
+    with pytest.raises(TensorError, match="a time was given where a number belongs"):
+        read(values, type)
 
 
 def test_times_are_taken_in_any_type_that_holds_them():

@@ -100,7 +100,7 @@ def test_a_column_has_its_true_order_or_is_refused_wherever_it_is_cut(kind, rows
 def test_most_of_a_column_decides_whether_it_holds_words(rows_each):
     titles = ["1984", "300", "Alien", "Brazil", "Casablanca"]
     assert ordered("Number", titles[::-1], rows_each) == titles
-    with pytest.raises(TensorError, match="`types`"):
+    with pytest.raises(TensorError, match=r"also holds 'unknown', which is neither.*`types`"):
         ordered("Number", ["9", "10", "unknown", "", "", None], rows_each)
 
 

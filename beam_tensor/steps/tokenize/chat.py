@@ -14,7 +14,7 @@ import pyarrow as pa
 from beam_tensor.arguments import check_choice, check_name
 from beam_tensor.errors import RowError, TensorError
 from beam_tensor.steps.bad_rows import BadRows
-from beam_tensor.steps.tokenize.messages import ROLES, BadChat, Chat, as_objects, is_plain_text, read_chat
+from beam_tensor.steps.tokenize.messages import KNOWN_ROLES, ROLES, BadChat, Chat, as_objects, is_plain_text, read_chat
 from beam_tensor.steps.tokenize.spans import tokens_in_spans
 from beam_tensor.steps.tokenize.special import Disguises, Spellings
 from beam_tensor.steps.tokenize.tokenizing import Encoded, Tokenizing
@@ -137,7 +137,9 @@ class TokenizeChatStep(Tokenizing):
         for row, values in enumerate(zip(*columns, strict=True)):
             try:
                 chat = self._read(*values)
-                written.append(_write(writers[bool(chat.tools)], chat))
+                text = _write(writers[bool(chat.tools)], chat)
+                self._check_roles(chat)
+                written.append(text)
             except BadChat as error:
                 faults.append(RowError(row, f"TokenizeChat: {error.problem}", error.mend))
                 written.append(Written("", []))
@@ -153,6 +155,13 @@ class TokenizeChatStep(Tokenizing):
         else:
             trained = tokens_in_spans(encoder, texts, tokens, spans)
         return Encoded(*tokens, faults, trained, lacks_reasoning=np.array([it.lacks_reasoning for it in written], bool))
+
+    def _check_roles(self, chat: Chat) -> None:
+        """A turn of the model's under another role would be written, and silently not trained on."""
+        for message in () if self._loss == "all" else chat.messages[chat.prompt_length :]:
+            if (role := message["role"]) not in KNOWN_ROLES and role not in self._roles.values():
+                mend = f"Map it with `roles`: to assistant to train on it, or to {role!r} itself to keep it as context."
+                raise BadChat(f"it is not clear who speaks as {role!r}", mend)
 
     def _read(self, value: Any, prompt: Any, tools: Any) -> Chat:
         column: str | None = self._sources[0]

@@ -13,6 +13,8 @@ from beam_tensor.steps.tokenize.values import json_text, parsed, shown
 Messages = list[dict[str, Any]]
 
 ROLES = {"human": "user", "gpt": "assistant"}
+# Any other role may be the model under another name, as `bing` and `bard` are in ShareGPT.
+KNOWN_ROLES = ("system", "developer", "user", "assistant", "tool", "ipython", "function", "observation")
 # ShareGPT's role for a turn whose text is the JSON of the assistant's tool calls.
 CALLING_ROLE = "function_call"
 # Templates read the reasoning under different names.

@@ -108,6 +108,15 @@ def test_a_role_that_the_template_passes_over_is_bad_until_it_is_mapped(folder, 
     assert only_row(folder, table, template=TWO_ROLES, roles={role: "user"})[0].count("user\nQ1") == 2
 
 
+def test_a_role_that_may_be_the_models_is_bad_until_it_is_mapped(folder):
+    table = {"chat": [user("Q1"), assistant("A1"), user("Q2"), {"role": "bing", "content": "A2"}]}
+    with pytest.raises(RowError, match=r"it is not clear who speaks as 'bing'.*`roles`"):
+        only_row(folder, table)
+    assert only_row(folder, table, roles={"bing": "assistant"})[1] == ["A1<|end|>", "A2<|end|>"]
+    assert only_row(folder, table, roles={"bing": "bing"})[1] == ["A1<|end|>"]
+    assert "A2" in only_row(folder, table, loss="all")[1][0]
+
+
 @pytest.mark.parametrize("loss", ["assistant", "all"])
 @pytest.mark.parametrize(
     ("template", "chat", "tools", "message"),
