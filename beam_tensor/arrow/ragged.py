@@ -9,6 +9,9 @@ from numpy.typing import DTypeLike, NDArray
 
 Indices = NDArray[np.int64]
 
+# Arrow gives up the GIL to allocate, and waiting to get it back costs more than the pages of a small array.
+_LEAST_POOLED_BYTES = 1 << 20
+
 
 class Ragged(NamedTuple):
     """The items of all rows end to end, and how many belong to each row. A null row has none."""
@@ -90,7 +93,10 @@ def from_bytes(data: NDArray[Any], type: pa.DataType) -> pa.Array:
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike = np.uint8) -> NDArray[Any]:
     """Return an uninitialised array from Arrow's pool, which reuses freed pages where NumPy would fault in new ones."""
-    return np.frombuffer(pa.allocate_buffer(math.prod(shape) * np.dtype(dtype).itemsize), dtype).reshape(shape)
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < _LEAST_POOLED_BYTES:
+        return np.empty(shape, dtype)
+    return np.frombuffer(pa.allocate_buffer(size), dtype).reshape(shape)
 
 
 def as_lists(items: pa.Array, lengths: Indices, type: pa.DataType) -> pa.Array:
