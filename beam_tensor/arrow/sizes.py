@@ -5,13 +5,11 @@ from itertools import accumulate
 import numpy as np
 import pyarrow as pa
 
-from beam_tensor.arrow.dictionaries import indices_of
 from beam_tensor.arrow.layouts import as_entries, value_indices
 from beam_tensor.arrow.limits import MAX_ROW_BYTES, format_bytes
 from beam_tensor.arrow.ragged import Indices, as_ragged, lengths_of, offsets_of, sum_runs
 from beam_tensor.arrow.schemas import is_encoded, is_ragged, is_sequence
 from beam_tensor.errors import RowError
-from beam_tensor.kernels.dictionaries import add_lengths
 
 _OFFSET_BYTES = 4
 TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
@@ -61,6 +59,10 @@ def _add_bytes(array: pa.Array, sizes: Indices) -> None:
     type = array.type
     is_encoded_text = pa.types.is_dictionary(type) and type.value_type in TEXTS
     if is_encoded_text and len(values := array.dictionary) and not values.null_count:
+        # These load Numba, which a trainer that only reads an output does without.
+        from beam_tensor.arrow.dictionaries import indices_of
+        from beam_tensor.kernels.dictionaries import add_lengths
+
         add_lengths(_text_offsets(values), indices_of(array), sizes)
     else:
         sizes += _text_bytes(array) if type in TEXTS else _varying_bytes(array)
