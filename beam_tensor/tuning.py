@@ -10,7 +10,7 @@ from beam_tensor import machine
 
 # Beam, pyarrow and Numba import these if they can, which takes over a second, for nothing that a job uses.
 _UNUSED = ("pandas", "scipy", "bson", "apache_beam.io.gcp.bigquery")
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def tune_process() -> None:
@@ -31,8 +31,6 @@ def _keep_freed_memory() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 64 << 20)
-        if not machine.ulimits():  # They would count the spare room as used.
-            mallopt(_M_TOP_PAD, 64 << 20)
 
 
 class _HideUnused(MetaPathFinder):
