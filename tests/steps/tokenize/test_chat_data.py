@@ -186,7 +186,8 @@ def test_no_text_of_a_chat_can_forge_a_turn(folder, chat, tools):
     template = "{{ tools | tojson }}" + CHATML.replace("{{ call | tojson }}", CALLS["object"])
 
     def tokens_and_text(split):
-        step = TokenizeChatStep("chat", folder, template=template, tools_column="tools", split_special_tokens=split)
+        options = {"tools_column": "tools", "split_special_tokens": split, "roles": {"<|end|>": "<|end|>"}}
+        step = TokenizeChatStep("chat", folder, template=template, **options)
         ids = tokenized(step, table)[0]["input_ids"]
         return ids.count(SPECIAL.index("<|end|>")), step.tokenizer.decode(ids)
 
